@@ -1,0 +1,15 @@
+"""The error that users can act on. Commands and pages show its message without a traceback."""
+
+from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """A file, name or setting cannot be used. The message is one sentence that says why."""
+
+
+def first_problem(error: ValidationError) -> str:
+    """Word a validation error as "where: what", leaving out its later problems."""
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    what = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {what}" if where else what

@@ -1,0 +1,1 @@
+"""Every picture, drawn once for the explorer and the commands."""

@@ -1,0 +1,1 @@
+"""Recipes, augmentation, matching, losses and the one training loop."""

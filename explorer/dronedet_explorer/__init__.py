@@ -1,0 +1,1 @@
+"""The browser explorer: controls and wiring over dronedet_core."""

@@ -35,16 +35,19 @@ def design_airframe(rng: Generator) -> Airframe:
     motors[:, 1] *= rng.uniform(0.8, 1.1)
     parts: list[tuple[Floats, float, float]] = []  # places, radius, heat
 
-    length, girth = rng.uniform(0.1, 0.4), rng.uniform(0.13, 0.22)
+    length, girth = rng.uniform(0.1, 0.4), rng.uniform(0.13, 0.26)
     belly = rng.uniform(0, 0.18)
-    parts.append((np.linspace((0, -length, -belly), (0, length, 0), 4), girth, 0.4))
+    parts.append(
+        (np.linspace((0, -length, -belly), (0, length, 0), 4), girth, rng.uniform(0.3, 0.6))
+    )
     arm_heat = log_uniform(rng, 0.08, 0.55)
     parts.append((np.linspace(0.25 * motors, 0.9 * motors, 7).reshape(-1, 3), 0.06, arm_heat))
-    parts.append((motors, rng.uniform(0.09, 0.13), rng.uniform(0.8, 1.7)))
-    if rng.random() < 0.45:  # propeller guards, or the faint rim of the spinning blades
-        turn = np.linspace(0, 2 * np.pi, 14, endpoint=False)
-        rim = rng.uniform(0.35, 0.55) * np.stack([np.cos(turn), np.sin(turn), 0 * turn], 1)
-        parts.append(((motors[:, None] + rim).reshape(-1, 3), 0.09, rng.uniform(0.04, 0.25)))
+    guarded = rng.random() < 0.5
+    parts.append((motors, rng.uniform(0.09, 0.13), rng.uniform(0.3 if guarded else 0.8, 1.7)))
+    if guarded:  # propeller guards, or the faint rim of the spinning blades
+        turn = np.linspace(0, 2 * np.pi, 18, endpoint=False)
+        rim = rng.uniform(0.4, 0.68) * np.stack([np.cos(turn), np.sin(turn), 0 * turn], 1)
+        parts.append(((motors[:, None] + rim).reshape(-1, 3), 0.065, rng.uniform(0.08, 0.55)))
     if rng.random() < 0.4:  # legs
         hips = motors * [0.35, 0.35, 0]
         feet = hips * 1.3 - [0, 0, rng.uniform(0.4, 0.7)]

@@ -30,11 +30,13 @@ def plan_flight(
 ) -> Flight:
     """Plan a flight of at least one drone in which every centre stays inside the frame."""
     smallest, largest = size_limits
-    typical = log_uniform(rng, *size_limits) if rng.random() < 0.4 else rng.uniform(*size_limits)
+    typical = log_uniform(rng, *size_limits) if rng.random() < 0.3 else rng.uniform(*size_limits)
     if scene != "motion-blur":  # a crowd has to be further away to fit in the frame
         typical = min(typical, max(0.3 * np.sqrt(frame.prod() / count), smallest))
     depth = rng.uniform(0.05, 0.2) if rng.random() < 0.8 else 0.45
     sizes = np.clip(typical * np.exp(depth * rng.normal(size=count)), smallest, largest)
+    if scene == "occlusion":  # partners are next in size, so neither swallows the other
+        sizes = np.sort(sizes)
     path = _PATHS[scene](rng, sizes, frame)
     smear = rng.uniform(0.3, 0.55) if scene == "motion-blur" else max(rng.uniform(-0.4, 0.12), 0)
     return Flight(lambda seconds: np.clip(path(seconds), 1, frame - 1), sizes, smear)
@@ -67,22 +69,25 @@ def _dense(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
 def _occlusion(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
     """A loose swarm in which some drones circle a partner, so near that their boxes overlap."""
     pairs = min(len(sizes) // 2, max(1, int(len(sizes) * rng.uniform(0.15, 0.35))))
-    leaders = len(sizes) - pairs
-    lead = _loose(rng, sizes[:leaders], frame, rng.uniform(0.55, 1.02))
-    reach = ((sizes[:pairs] + sizes[leaders:]) / 2)[:, None] * [0.6, 0.28]
+    followers = 2 * rng.permutation(len(sizes) // 2)[:pairs] + 1
+    leaders = np.delete(np.arange(len(sizes)), followers)
+    lead = _loose(rng, sizes[leaders], frame, min(rng.uniform(0.6, 1.2), 1))
+    reach = ((sizes[followers - 1] + sizes[followers]) / 2)[:, None] * [0.65, 0.33]
     phases, rates = rng.uniform(0, 2 * np.pi, pairs), rng.uniform(0.4, 1.2, pairs)
 
     def path(seconds: float) -> Points:
-        centres, angles = lead(seconds), phases + rates * seconds
+        centres, angles = np.empty((len(sizes), 2)), phases + rates * seconds
         orbits = reach * np.stack([np.cos(angles), np.sin(angles)], axis=1)
-        return np.concatenate([centres, centres[:pairs] + orbits])
+        centres[leaders] = lead(seconds)
+        centres[followers] = centres[followers - 1] + orbits
+        return centres
 
     return path
 
 
 def _clusters(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
     """Two to four flocks, each roaming its own quarter of the frame."""
-    groups = np.array_split(sizes, min(rng.integers(2, 5), len(sizes)))
+    groups = np.array_split(sizes, min(int(rng.integers(2, 5)), len(sizes)))
     corners = rng.permutation([[0, 0], [0, 1], [1, 0], [1, 1]]) * frame / 2
     flocks = [_flock(rng, group, frame * 0.19) for group in groups]
     centres = [_roam(rng, frame / 2, abs(flock).max(axis=0) + frame * 0.05) for flock in flocks]
@@ -98,11 +103,10 @@ def _clusters(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
 
 def _motion_blur(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
     """A loose swarm that sweeps fast around an ellipse."""
-    loose, radii = _loose(rng, sizes, frame, 0.68), frame * [0.16, 0.13]
+    places, radii = (1 + 0.66 * scatter(rng, len(sizes))) * frame / 2, frame * [0.16, 0.06]
     phases = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.15, (len(sizes), 1)) + [np.pi / 2, 0]
     rate = rng.uniform(1.6, 2.4) * rng.choice([-1, 1])
-    middle = frame / 2 - loose(0).mean(axis=0)
-    return lambda seconds: loose(seconds) + middle + radii * np.sin(phases + rate * seconds)
+    return lambda seconds: places + radii * np.sin(phases + rate * seconds)
 
 
 def _formation_shapes(rng: Generator, sizes: Sizes, frame: Frame) -> Path:
@@ -132,9 +136,10 @@ def _loose(rng: Generator, sizes: Sizes, frame: Frame, fill: float) -> Path:
 
 def _flock(rng: Generator, sizes: Sizes, most_reach: Frame) -> Points:
     """Offsets from a flock's centre that leave neighbours one to two sizes apart."""
-    radius = (sizes.mean() + 2) * rng.uniform(1.3, 1.9) * np.sqrt(len(sizes)) / 1.7
+    radius = (sizes.mean() + 3) * rng.uniform(1.3, 2.1) * np.sqrt(len(sizes)) / 1.7
     reach = np.minimum(radius * np.array([rng.uniform(1, 1.4), rng.uniform(0.7, 1)]), most_reach)
-    return (packed_disc(len(sizes)) @ _rotation(rng.uniform(0, 2 * np.pi))) * reach
+    disc = packed_disc(len(sizes)) + rng.uniform(-0.3, 0.3, (len(sizes), 2)) / np.sqrt(len(sizes))
+    return disc @ _rotation(rng.uniform(0, 2 * np.pi)) * reach
 
 
 def _placement(rng: Generator, frame: Frame, fill: float) -> Callable[[Points, float], Points]:
@@ -144,7 +149,8 @@ def _placement(rng: Generator, frame: Frame, fill: float) -> Callable[[Points, f
 
     def place(figure: Points, seconds: float) -> Points:
         turn = _rotation(tilt + 0.2 * np.sin(rate * seconds))
-        return centre(seconds) + figure @ turn / np.sqrt(1 + np.sin(2 * tilt) ** 2) * reach
+        turned = figure @ turn
+        return centre(seconds) + turned / max(abs(turned).max(), 1) * reach
 
     return place
 

@@ -27,7 +27,7 @@ class Overlay:
         if min(shape) < 10 * size:
             return
         if rng.random() < 0.55:
-            ideographic = rng.random() < 0.5
+            ideographic = rng.random() < 0.35
             rows = (inset, inset + 2 * size, height - inset - size)
             for top in rng.permutation(rows)[: rng.integers(1, 4)].tolist():
                 text = _caption(rng, size, ideographic)
@@ -38,6 +38,9 @@ class Overlay:
             if rng.random() < 0.7 and width > 28 * size:
                 start = datetime(2018, 1, 1) + timedelta(seconds=int(rng.integers(250_000_000)))
                 self._clock = start, _CLOCKS[rng.integers(len(_CLOCKS))]
+        if rng.random() < 0.08:  # telemetry that some cameras encode in the first rows
+            bits = rng.random((2, width // 3)) < 0.35
+            self._marks.append(Sprite(bits.repeat(3, axis=1).astype(np.float32), 0, 0))
         if rng.random() < 0.22:
             reticle = _reticle(rng)
             self._marks.append(
@@ -94,12 +97,17 @@ def _ideograph(rng: Generator, size: int) -> Plane:
     """Random strokes with the look of a Chinese character, which the built-in font lacks."""
     cell = Image.new("L", (3 * size, 3 * (size + 4)))
     pen = ImageDraw.Draw(cell)
-    for stroke in range(rng.integers(5, 9)):
-        place, start, stop = rng.integers(1, 6) / 6, rng.uniform(0.05, 0.4), rng.uniform(0.6, 0.95)
-        slant = rng.uniform(-0.3, 0.3) if stroke > 3 else 0
+    shift = rng.integers(4)
+    for stroke in range(rng.integers(4, 8)):
+        place, start, stop = (
+            (0.1 + 0.27 * ((stroke // 2 + shift) % 4)),
+            rng.uniform(0.05, 0.4),
+            rng.uniform(0.6, 0.95),
+        )
+        slant = rng.uniform(-0.3, 0.3) if stroke > 4 else 0
         ends = np.array([[start, place], [stop, place + slant]])[:, :: (-1) ** stroke]
-        pen.line((ends * 3 * size + [0, 6]).ravel().tolist(), 255, max(3, size // 4))
-    return np.asarray(cell.reduce(3), dtype=np.float32) / 255
+        pen.line((ends * 3 * size + [0, 6]).ravel().tolist(), 255, max(3, size // 3 - 1))
+    return (np.asarray(cell.reduce(3)) / 255).astype(np.float32)
 
 
 def _reticle(rng: Generator) -> Plane:

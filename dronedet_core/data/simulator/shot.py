@@ -47,7 +47,7 @@ def simulate_clip(
 
 
 def _film(seed: int, frames: int, settings: SceneSettings) -> Iterator[SimulatedFrame]:
-    # Each part has its own stream, so changing one setting leaves the rest of the picture alone.
+    # Each part has its own stream, so a seed keeps its camera and backdrop whatever the swarm.
     streams = [default_rng(child) for child in SeedSequence(seed).spawn(7)]
     choice_rng, sensor_rng, backdrop_rng, bird_rng, swarm_rng, overlay_rng, noise_rng = streams
     scene, background, count = _choose(choice_rng, settings)
@@ -57,7 +57,7 @@ def _film(seed: int, frames: int, settings: SceneSettings) -> Iterator[Simulated
     backdrop = Backdrop(backdrop_rng, background, shape, sensor.optics_blur)
     bird_count = max(int(bird_rng.integers(-5, 5)), 0)
     birds = [Bird(bird_rng, settings.width, settings.height) for _ in range(bird_count)]
-    swarm = Swarm(swarm_rng, scene, count, settings, sensor) if count else None
+    swarm = Swarm(swarm_rng, scene, count, settings, sensor, backdrop) if count else None
     overlay = Overlay(overlay_rng, shape)
 
     for index in range(frames):

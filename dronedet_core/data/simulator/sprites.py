@@ -53,7 +53,9 @@ def draw_spots(
     # The floor keeps far tails from becoming denormal numbers, which are very slow.
     across, down = np.exp(np.maximum(across, -30)), np.exp(np.maximum(down, -30))
     glow = (down.T * (heats * radii**2 / variances)) @ across  # (H, W)
-    glow = np.tanh(glow * (saturation / glow.max())) / np.tanh(saturation)
+    glow *= saturation / glow.max()
+    # The linear share keeps some structure inside a burnt-out shape.
+    glow = 0.75 * np.tanh(glow) / np.tanh(saturation) + 0.25 * glow / saturation
     return Sprite(glow.astype(np.float32), left, top)
 
 

@@ -14,7 +14,7 @@ def paint_skyline(rng: Generator, heat: Plane) -> int:
     """Rows of buildings, in place. Returns a row near the roofs."""
     height, width = heat.shape
     roofs = rng.uniform(0.35, 0.8) * height
-    storey, warmth = log_uniform(rng, 4, 15), rng.uniform(0.42, 0.62)
+    storey, warmth = log_uniform(rng, 4, 20), rng.uniform(0.42, 0.62)
     walls = np.zeros_like(heat)
     for nearness in (0.0, 0.5, 1.0):
         floor = storey * (0.55 + 0.7 * nearness)
@@ -71,8 +71,8 @@ def paint_fixtures(rng: Generator, heat: Plane, horizon: int, afloat: bool = Fal
         foot = horizon + 1 if afloat else height
         top = horizon - rng.uniform(10, 50 if afloat else 130)
         _draw_mast(rng, pen, rng.uniform(0, width), foot, top)
-    for _ in range(rng.integers(0, 4 if afloat else 9)):
-        x, depth = rng.uniform(0, width), rng.random()
+    for _ in range(rng.integers(0, 3 if afloat else 9)):
+        x, depth = rng.uniform(0, width), rng.random() ** (3 if afloat else 1)
         draw = _draw_boat if afloat else _draw_lamp
         draw(rng, pen, x, horizon + depth * (height - horizon), 1 + 2 * depth)
     if rng.random() < 0.2:
@@ -113,9 +113,10 @@ def _draw_lamp(rng: Generator, pen: ImageDraw.ImageDraw, x: float, y: float, zoo
 
 
 def _draw_boat(rng: Generator, pen: ImageDraw.ImageDraw, x: float, y: float, zoom: float) -> None:
-    half, tone = rng.uniform(12, 26) * zoom, rng.uniform(0.5, 0.7)
-    deck, cabin = y - 0.18 * half, x + rng.uniform(-0.6, 0.2) * half
-    pen.polygon([(x - half, deck), (x + half, deck - 2), (x + 0.8 * half, y), (x - half, y)], tone)
-    pen.rectangle([cabin, deck - 0.22 * half, cabin + 0.45 * half, deck], tone + 0.1)
-    pen.line([(cabin + 0.3 * half, deck), (cabin + 0.3 * half, deck - 0.7 * half)], tone)
-    pen.rectangle([cabin, deck - 0.33 * half, cabin + 0.1 * half, deck - 0.1 * half], 0.95)
+    half, tone = rng.uniform(10, 22) * zoom, rng.uniform(0.36, 0.55)
+    deck, bow = y - 0.14 * half, rng.choice([-1, 1]) * half
+    pen.line([(x - 2.5 * bow, y + 1), (x, y)], tone - 0.08)  # the wake
+    pen.polygon([(x - bow, deck), (x + bow, deck - 2), (x + 0.8 * bow, y), (x - bow, y)], tone)
+    for along, wide, tall, glow in rng.random((9, 4)):  # cabins, cargo and spars
+        left, rise = x + (1.3 * along - 0.8) * half, (0.05 + 0.4 * tall * (1 - wide)) * half
+        pen.rectangle([left, deck - rise, left + 0.35 * half * wide**2, deck], tone + 0.4 * glow**3)

@@ -25,12 +25,15 @@ def paint_hills(rng: Generator, heat: Plane) -> None:
     ]
     top = int(np.clip(min(ridge.min() for ridge in ridges) - 6, 0, height - 8))
     land = heat[top:]
-    relief = fractal_noise(rng, land.shape, rng.uniform(25, 90), 1.55, rng.uniform(1, 3))
-    grain = fractal_noise(rng, land.shape, rng.uniform(5, 14), 1.35, rng.uniform(0.8, 2))
-    bare = smoothstep(relief * rng.uniform(0.6, 1.8) + grain * 0.7 + rng.uniform(-0.6, 0.9))
-    slopes = relief - np.roll(relief, (2, 1), axis=(0, 1))
-    surface = 0.2 * (bare - 0.5) + (0.03 + 0.07 * bare) * slopes + 0.022 * grain + 0.02 * relief
-    ruggedness, warmth = rng.uniform(0.4, 1.4), rng.uniform(0.36, 0.56)
+    relief = fractal_noise(rng, land.shape, rng.uniform(60, 160), 1.9, rng.uniform(1, 2.5))
+    grain = fractal_noise(rng, land.shape, rng.uniform(5, 16), 1.45, rng.uniform(0.7, 2))
+    bare = smoothstep(relief * rng.uniform(0.5, 1.2) + grain * 0.3 + rng.uniform(-0.4, 0.7))
+    # Folding the relief about zero cuts sharp gullies, which the sun lights from one side.
+    folds = abs(relief)
+    slopes = np.tanh(4 * (folds - np.roll(folds, (2, int(rng.choice([-3, 3]))), axis=(0, 1))))
+    surface = 0.16 * (bare - 0.4) + (0.04 + 0.05 * bare) * slopes + 0.018 * grain + 0.02 * relief
+    surface += np.maximum(grain - 1.7, 0) * rng.uniform(0, 0.2)  # sun-baked boulders
+    ruggedness, warmth = rng.uniform(0.6, 1.6), rng.uniform(0.36, 0.56)
     for index, ridge in enumerate(ridges):
         nearness = (index + 1) / len(ridges)
         start = int(np.clip(ridge.min() - 6 - top, 0, len(land)))
@@ -40,14 +43,14 @@ def paint_hills(rng: Generator, heat: Plane) -> None:
         face += warmth + rng.normal(0, 0.05) - np.minimum(below, 120) * rng.uniform(-2e-4, 6e-4)
         land[start:] += cover * (face - land[start:])
     if rng.random() < 0.6:
-        _plant_trees(rng, land, grain, rng.uniform(10, 50), warmth - 0.15, 0.45 * len(land))
+        _plant_trees(rng, land, grain, rng.uniform(28, 70), warmth - 0.07, 0.6 * len(land))
 
 
 def paint_trees(rng: Generator, heat: Plane, horizon: float | None = None) -> None:
     """A wood whose top is near row `horizon`, sometimes with trunks and a field before it."""
     height, width = heat.shape
-    horizon = rng.uniform(0.35, 0.8) * height if horizon is None else horizon
-    crown = log_uniform(rng, 12, 50)
+    horizon = rng.uniform(0.45, 0.82) * height if horizon is None else horizon
+    crown = log_uniform(rng, 16, 60)
     top = int(np.clip(horizon - 3 * crown, 0, height - 8))
     wood = heat[top:]
     leaves = fractal_noise(rng, wood.shape, crown / 3, rng.uniform(1.1, 1.5))
@@ -59,12 +62,17 @@ def paint_trees(rng: Generator, heat: Plane, horizon: float | None = None) -> No
     _plant_trees(rng, wood, leaves, 2 * crown, warmth, horizon - top + 1.2 * crown)
     edge = int(horizon - top + crown * rng.uniform(2.5, 4))
     if rng.random() < 0.5 and edge < len(wood) - 8:
-        stems = wood[max(edge - int(1.8 * crown), 0) : edge]
+        stems = wood[max(edge - int(1.2 * crown), 0) : edge + 8]
         trunks = 0.08 * fractal_line(rng, width, 14, 1.2) + warmth
-        stems += ramp(len(stems), 0, 0.85)[:, None] * (trunks - stems)
+        stems += ramp(len(stems), 0, 0.7)[:, None] * (trunks - stems)
         field = wood[edge:]
-        field[:] = warmth - rng.uniform(0.05, 0.2) + 0.012 * leaves[edge:]
-        field += 0.025 * fractal_noise(rng, field.shape, 16, 1.4, 14)
+        grass = warmth - rng.uniform(0.05, 0.2) + 0.012 * leaves[edge:]
+        grass += 0.014 * fractal_noise(rng, field.shape, 30, 1.5, 20)
+        verge = 5 + 2.5 * fractal_line(rng, width, 600, 1.3)
+        cover = smoothstep(
+            (ramp(len(field), 0, len(field))[:, None] - verge) / 4 + leaves[edge:] / 4
+        )
+        field += cover * (grass - field)
 
 
 def paint_sea(rng: Generator, heat: Plane) -> int:
@@ -96,7 +104,7 @@ def _plant_trees(
     height, width = heat.shape
     stencil = Image.new("L", (width, height))
     pen = ImageDraw.Draw(stencil)
-    count = int(min(rng.uniform(1, 4) * width * max(height - first_row, 20) / tallest**2, 220))
+    count = int(min(rng.uniform(4, 9) * width * max(height - first_row, 20) / tallest**2, 450))
     conifers = rng.choice([0.0, 0.3, 1.0])
     feet = np.sort(first_row + max(height + tallest / 2 - first_row, 0) * rng.random(count) ** 1.5)
     for foot, (across, stature, kind, shade) in zip(feet, rng.random((count, 4)), strict=True):

@@ -53,8 +53,8 @@ def ramp(length: int, start: float = 0.0, stop: float = 1.0) -> Plane:
     return np.linspace(start, stop, length, dtype=np.float32)
 
 
-def smoothstep(values: Plane) -> Plane:
-    unit = np.clip(values, 0, 1)
+def smoothstep(values: NDArray[np.floating]) -> Plane:
+    unit = np.clip(values, 0, 1).astype(np.float32, copy=False)
     return unit * unit * (3 - 2 * unit)
 
 

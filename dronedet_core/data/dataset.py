@@ -1,0 +1,80 @@
+"""The one form that labelled data takes in memory, whatever it was read from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dronedet_core.data.images import Pixels
+from dronedet_core.settings import Settings
+
+
+class Category(Settings):
+    """A class, with the id that its data set gave it. A *label* is its place in a list of these."""
+
+    id: int | str
+    name: str
+
+    @property
+    def key(self) -> str:
+        """What classes are matched by: "OtherVehicle" and "other-vehicle" are one."""
+        return "".join(filter(str.isalnum, self.name.casefold())) or self.name
+
+
+def label_map(source: Sequence[Category], target: Sequence[Category]) -> NDArray[np.int64]:
+    """For each class of `source`, the label of its namesake in `target`, or -1."""
+    labels = {category.key: label for label, category in enumerate(target)}
+    return np.array([labels.get(category.key, -1) for category in source], np.int64)
+
+
+def to_xywh(xyxy: np.ndarray) -> np.ndarray:
+    """Corners (N, 4) -> COCO's left, top, width and height."""
+    return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], dtype=float)
+
+
+@dataclass(frozen=True)
+class Objects:
+    boxes: NDArray[np.float64]  # (N, 4) xyxy pixels
+    labels: NDArray[np.int64]  # (N,)
+    areas: NDArray[np.float64]  # (N,) what size bins go by; COCO gives the mask's
+
+    @classmethod
+    def of(cls, boxes: Sequence | np.ndarray = (), labels: Sequence | np.ndarray = ()) -> Self:
+        xyxy = np.asarray(boxes, np.float64).reshape(-1, 4)
+        return cls(xyxy, np.asarray(labels, np.int64), (xyxy[:, 2:] - xyxy[:, :2]).prod(1))
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.boxes[rows], self.labels[rows], self.areas[rows])
+
+
+@dataclass(frozen=True)
+class Frame:
+    id: int | str
+    name: str
+    width: int
+    height: int
+    read: Callable[[], Pixels]  # pixels are read only when asked for
+    objects: Objects
+    crowds: Objects = field(default_factory=Objects.of)  # detections inside are not scored
+    problem: str | None = None  # why the image cannot be read, if its header already shows that
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    classes: tuple[Category, ...]
+    frames: tuple[Frame, ...]
+    simulated: bool = False
+    notes: tuple[str, ...] = ()  # what the reader mended or dropped
+
+    def spread(self, count: int) -> Self:
+        """At most `count` frames, evenly spaced."""
+        if len(self.frames) <= count:
+            return self
+        chosen = np.linspace(0, len(self.frames) - 1, count).round().astype(int)
+        return replace(self, frames=tuple(self.frames[index] for index in chosen))

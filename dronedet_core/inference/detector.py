@@ -1,0 +1,113 @@
+"""A model with all that it needs to turn an image into boxes."""
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from dronedet_core.data.dataset import Category
+from dronedet_core.data.images import ImageSource, read_image
+from dronedet_core.errors import InputError
+from dronedet_core.inference.checkpoint import (
+    RUN_CHECKPOINT,
+    Header,
+    find_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
+from dronedet_core.inference.detections import Detections
+from dronedet_core.inference.devices import pick_device
+from dronedet_core.inference.preprocessing import Preprocessing
+from dronedet_core.inference.trace import Readout, Trace, recording_gates
+from dronedet_core.models.build import build_model
+from dronedet_core.models.config import PeakQueriesConfig
+from dronedet_core.models.detr import DETR
+from dronedet_core.models.presets import named_config
+
+
+class Detector:
+    """Runs in fp32, changes nothing in its model, and may be shared between threads."""
+
+    def __init__(self, model: DETR, header: Header, name: str | None = None) -> None:
+        self.model = model.eval()
+        self.header = header
+        self.name = name or header.preset
+        self._lock = threading.Lock()  # a trace's hooks must see only its own forward pass
+
+    @classmethod
+    def load(cls, checkpoint: str | os.PathLike[str], device: str | None = None) -> Self:
+        """Open a checkpoint file, a run's folder, shipped weights or a Hugging Face RT-DETR."""
+        target = pick_device(device)
+        path = find_checkpoint(checkpoint)
+        header, weights = read_checkpoint(path)
+        with torch.random.fork_rng(devices=[]):
+            model = build_model(header.config, len(header.classes))
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"{path} holds weights that do not fit its config.") from error
+        name = path.absolute().parent.name if path.name == RUN_CHECKPOINT else path.stem
+        return cls(model.to(target), header, name)
+
+    @classmethod
+    def create(cls, preset: str, classes: Sequence[str], device: str | None = None) -> Self:
+        """An untrained model of a preset, or of an ablation row such as "drone-detr:table6-b"."""
+        if isinstance(classes, str) or not classes:
+            raise InputError('`classes` is a list of one or more names, such as ["drone"].')
+        config = named_config(preset)
+        any_size = isinstance(config.queries, PeakQueriesConfig)
+        header = Header(
+            preset=preset,
+            config=config,
+            classes=tuple(Category(id=id, name=name) for id, name in enumerate(classes, 1)),
+            preprocessing=Preprocessing(size=None if any_size else 640),
+        )
+        return cls(build_model(config, len(classes)).to(pick_device(device)), header)
+
+    def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
+        write_checkpoint(Path(path), self.header, self.model.state_dict(), half)
+
+    @property
+    def classes(self) -> list[str]:
+        return [category.name for category in self.header.classes]
+
+    @property
+    def threshold(self) -> float:
+        return self.header.threshold
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
+    @torch.inference_mode()
+    def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
+        """The detections that score `threshold` or more; by default, the checkpoint's own."""
+        threshold = self._checked(threshold)
+        images, readout = self._prepare(image)
+        with self._lock:
+            outputs = self.model(images)
+        return readout.stage(outputs.final).detections(threshold)
+
+    @torch.inference_mode()
+    def trace(self, image: ImageSource, threshold: float | None = None) -> Trace:
+        """The same forward pass as `predict`, with what happened at each stage."""
+        threshold = self._checked(threshold)
+        images, readout = self._prepare(image)
+        with self._lock, recording_gates(self.model) as gates:
+            outputs = self.model(images)
+        return readout.trace(outputs, gates, threshold)
+
+    def _prepare(self, image: ImageSource) -> tuple[Tensor, Readout]:
+        pixels = read_image(image)
+        images, factors = self.header.preprocessing.prepare(pixels)
+        readout = Readout(factors, (pixels.shape[1], pixels.shape[0]), self.header.classes)
+        return images.to(next(self.model.parameters()).device), readout
+
+    def _checked(self, threshold: float | None) -> float:
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"A threshold lies between 0 and 1, and {threshold} does not.")
+        return self.threshold if threshold is None else threshold

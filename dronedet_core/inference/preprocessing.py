@@ -1,0 +1,53 @@
+"""From pixels to a model's input. A checkpoint stores these settings, as training chose them."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from dronedet_core.data.images import Pixels, to_grey
+from dronedet_core.settings import Settings
+
+Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+COARSEST_STRIDE = 32
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Preprocessing(Settings):
+    size: Side | None = None  # stretch every image to a square of this side, or else
+    scale: float = Field(default=1.0, ge=0.01, le=4)  # keep its shape, at this scale
+    grey: bool = False  # the model has never seen colour, so it is shown luminance
+    imagenet_statistics: bool = False  # what ImageNet weights expect; otherwise pixels are 0-1
+
+    def prepare(self, pixels: Pixels) -> tuple[Tensor, Tensor]:
+        """The (1, 3, H, W) input, and the x and y factors from its pixels to the original's."""
+        height, width = pixels.shape[:2]
+        new_width, new_height = self.resized(width, height)
+        image = self.normalise(resize(self.to_tensor(pixels), new_width, new_height))
+        # Repeating the edge adds no border that could be taken for an object.
+        padding = (0, -new_width % COARSEST_STRIDE, 0, -new_height % COARSEST_STRIDE)
+        factors = torch.tensor([width / new_width, height / new_height])
+        return F.pad(image[None], padding, "replicate"), factors
+
+    def resized(self, width: int, height: int) -> tuple[int, int]:
+        if self.size:
+            return self.size, self.size
+        return max(1, round(width * self.scale)), max(1, round(height * self.scale))
+
+    def to_tensor(self, pixels: Pixels) -> Tensor:
+        """(H, W, 1 or 3) bytes -> (1 or 3, H, W) from 0 to 1."""
+        return torch.tensor(to_grey(pixels) if self.grey else pixels).permute(2, 0, 1) / 255
+
+    def normalise(self, image: Tensor) -> Tensor:  # (1 or 3, H, W) -> (3, H, W)
+        if self.imagenet_statistics:
+            mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+            return (image - mean) / std
+        return image.expand(3, -1, -1)
+
+
+def resize(image: Tensor, width: int, height: int) -> Tensor:  # (C, H, W)
+    if image.shape[1:] == (height, width):
+        return image
+    return F.interpolate(image[None], (height, width), mode="bilinear", antialias=True)[0]

@@ -1,0 +1,41 @@
+"""The detector. Every preset and every ablation row is this class with other parts."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from dronedet_core.models.backbone import Backbone
+from dronedet_core.models.decoder import Decoder
+from dronedet_core.models.layers import full_precision
+from dronedet_core.models.outputs import ExtraQueries, Outputs
+from dronedet_core.models.pyramid import Grid
+from dronedet_core.models.query_scheme import QueryScheme
+
+
+class DETR(nn.Module):
+    def __init__(
+        self,
+        backbone: Backbone,
+        neck: nn.Module,
+        encoder: nn.Module,
+        queries: QueryScheme,
+        decoder: Decoder,
+        strides: Sequence[int],
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.neck = neck
+        self.encoder = encoder
+        self.queries = queries
+        self.decoder = decoder
+        self.strides = tuple(strides)  # of the levels that the neck gives
+
+    def forward(self, images: Tensor, extra: ExtraQueries | None = None) -> Outputs:
+        """`images` is (B, 3, H, W). Boxes come back in its pixels."""
+        maps = self.neck(self.backbone(images.contiguous(memory_format=torch.channels_last)))
+        encoded = self.encoder(maps, Grid.of(maps, self.strides, images))
+        with full_precision(images):
+            selection = self.queries(encoded)
+            layers = self.decoder(selection.queries, encoded, self.queries, extra)
+        return Outputs(encoded, selection, layers)

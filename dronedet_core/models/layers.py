@@ -1,0 +1,98 @@
+"""The ordinary layers that every stage is built from."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Activation = Callable[[], nn.Module]
+
+
+class ConvNorm(nn.Module):
+    """Convolution, BatchNorm and an activation, padded so that only the stride changes the size."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        activation: Activation = nn.Identity,
+        groups: int = 1,
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False
+        )
+        self.norm = nn.BatchNorm2d(outputs)
+        self.activation = activation()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.activation(self.norm(self.conv(features)))
+
+
+class MLP(nn.Module):
+    """Linear layers of the given widths, with an activation between them."""
+
+    def __init__(
+        self, *widths: int, activation: Activation = nn.ReLU, start_at_zero: bool = False
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        self.activation = activation()
+        if start_at_zero:
+            zeroed(self.layers[-1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            features = self.activation(layer(features))
+        return last(features)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head attention in which position shapes who looks at whom, but is not passed on."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.output = (xavier(width, width) for _ in range(4))
+
+    def forward(self, content: Tensor, position: Tensor, bias: Tensor | None = None) -> Tensor:
+        """(B, Q, C) -> (B, Q, C). `bias` is added to the (B, M, Q, Q) scores; False hides a key."""
+        placed = content + position
+        query, key, value = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, M, Q, C / M)
+            for part in (self.query(placed), self.key(placed), self.value(content))
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, bias)
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+
+def full_precision(like: Tensor) -> AbstractContextManager:
+    """Leave bf16, whose numbers beyond 256 lie 2 apart: too coarse for a small box."""
+    return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
+
+
+def zeroed(layer: nn.Module) -> nn.Module:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def xavier(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def rare_class_head(width: int, classes: int) -> nn.Linear:
+    """A classifier that starts at probability 0.01, since almost everything is background."""
+    head = nn.Linear(width, classes)
+    nn.init.constant_(head.bias, -math.log(99))
+    return head

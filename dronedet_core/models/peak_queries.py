@@ -1,0 +1,75 @@
+"""Query selection for the nano models: the peaks of a dense score map, with boxes in pixels.
+
+Nothing here depends on the size of the image or on a place in it, so a model can learn from small
+crops and then read whole frames.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dronedet_core.models.layers import MLP, rare_class_head, zeroed
+from dronedet_core.models.outputs import Encoded, Predictions, Queries, Selection
+from dronedet_core.models.pyramid import Grid, pick, to_tokens
+from dronedet_core.models.query_scheme import QueryScheme
+
+REFERENCE_AREA = 640 * 512
+FEWEST_QUERIES, MOST_QUERIES = 24, 2000  # self-attention's memory grows with the square
+OFF_PEAK_PENALTY = 5.0  # without it, the neighbours of a peak become duplicate detections
+PRIOR_SIDE = 3.0  # of a token's box before correction, in cells
+
+
+class PeakQueries(QueryScheme):
+    def __init__(self, width: int, heads: int, classes: int, count: int) -> None:
+        super().__init__()
+        self.count = count
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.classify = rare_class_head(width, classes)
+        self.locate = zeroed(nn.Linear(width, 4))
+        self.content = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
+        self.place = MLP(2, width, width)
+        self.relate = MLP(4, 16, heads)
+
+    def forward(self, encoded: Encoded) -> Selection:
+        grid = encoded.grid
+        features = self.embed(encoded.tokens)
+        logits = self.classify(features)
+        priors = torch.cat([grid.cells[:, :2], grid.cells[:, 2:] * PRIOR_SIDE], -1)
+        boxes = self.refine(priors, self.locate(features), grid)
+
+        ranked = logits.detach() - OFF_PEAK_PENALTY * _off_peak(logits.detach(), grid)
+        chosen = ranked.amax(-1).topk(self.query_count(grid)).indices
+        proposals = Predictions(pick(ranked, chosen), pick(boxes.detach(), chosen))
+        content = self.content(pick(encoded.tokens, chosen))
+        queries = Queries(content, proposals.boxes, proposals.logits)
+        return Selection(logits, boxes, chosen, proposals, queries)
+
+    def query_count(self, grid: Grid) -> int:
+        width, height = grid.image_size
+        wanted = round(self.count * width * height / REFERENCE_AREA)
+        return min(max(wanted, min(FEWEST_QUERIES, self.count)), MOST_QUERIES, len(grid.cells))
+
+    def position(self, boxes: Tensor, grid: Grid) -> Tensor:
+        return self.place((boxes[..., 2:] / 16).log())  # size alone, around 0 for small objects
+
+    def attention_bias(self, boxes: Tensor) -> Tensor:
+        own, other = boxes[:, :, None], boxes[:, None]
+        gap = (other[..., :2] - own[..., :2]).abs() / own[..., 2:]  # (B, Q, Q, 2) in box sides
+        relation = torch.cat([gap.log1p(), (other[..., 2:] / own[..., 2:]).log()], -1)
+        # The fixed fall-off keeps a frame's many distant queries as silent as they are in a crop.
+        falloff = (gap[..., :1] + gap[..., 1:]).clamp(max=80) / 2
+        return (self.relate(relation) - falloff).permute(0, 3, 1, 2)
+
+    def refine(self, boxes: Tensor, delta: Tensor, grid: Grid) -> Tensor:
+        centre, size = boxes[..., :2], boxes[..., 2:]
+        growth = delta[..., 2:].clamp(-4, 4).exp()
+        return torch.cat([centre + delta[..., :2] * size, size * growth], -1)
+
+    def class_head(self, width: int, classes: int) -> nn.Module:
+        return zeroed(nn.Linear(width, classes))
+
+
+def _off_peak(logits: Tensor, grid: Grid) -> Tensor:
+    """(B, N, K) -> (B, N, 1): true where one of the 3×3 neighbours on the level scores higher."""
+    maps = grid.to_maps(logits.amax(-1, keepdim=True))
+    return to_tokens([level < F.max_pool2d(level, 3, 1, 1) for level in maps])

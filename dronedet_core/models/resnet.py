@@ -1,0 +1,43 @@
+"""ResNet-vd, RT-DETR's backbone: a three-convolution stem, and shortcuts that average."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dronedet_core.models.backbone import Backbone
+from dronedet_core.models.esdnet import MPD1, FastResidual
+from dronedet_core.models.layers import ConvNorm
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, project: bool = False) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            ConvNorm(inputs, outputs, 3, stride, nn.ReLU), ConvNorm(outputs, outputs, 3)
+        )
+        self.pool = nn.AvgPool2d(2, ceil_mode=True) if stride == 2 else nn.Identity()
+        self.shortcut = ConvNorm(inputs, outputs) if project else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.relu(self.body(features) + self.shortcut(self.pool(features)))
+
+
+def resnet_vd(width: int, blocks: Sequence[int], fast_stages: int = 0) -> Backbone:
+    """`fast_stages` swaps the last stages for Fast-Residual-1, as Drone-DETR's Table 5 does."""
+    stem = nn.Sequential(
+        ConvNorm(3, width // 2, 3, 2, nn.ReLU),
+        ConvNorm(width // 2, width // 2, 3, 1, nn.ReLU),
+        ConvNorm(width // 2, width, 3, 1, nn.ReLU),
+        nn.MaxPool2d(3, 2, 1),
+    )
+    widths = [width * 2**stage for stage in range(4)]
+    stages: list[nn.Module] = []
+    for stage, (inputs, outputs) in enumerate(zip([width, *widths], widths, strict=False)):
+        if stage >= 4 - fast_stages:
+            stages.append(FastResidual(MPD1(inputs), outputs))
+        else:
+            first = BasicBlock(inputs, outputs, stride=2 if stage else 1, project=True)
+            rest = [BasicBlock(outputs, outputs) for _ in range(blocks[stage] - 1)]
+            stages.append(nn.Sequential(first, *rest))
+    return Backbone(stem, stages, widths)

@@ -1,0 +1,103 @@
+"""Settle everything about a run before it starts, so that a bad request costs nothing."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dronedet_core.data.dataset import Dataset
+from dronedet_core.errors import InputError
+from dronedet_core.inference.checkpoint import Header
+from dronedet_core.inference.detector import Detector
+from dronedet_core.models.build import build_model
+from dronedet_core.models.config import ModelConfig
+from dronedet_core.models.detr import DETR
+from dronedet_core.models.presets import named_config
+from dronedet_core.training.fit_to_data import fit_to_data
+from dronedet_core.training.pretrained import IMAGENET, copy_weights, load_imagenet
+from dronedet_core.training.recipes import Recipe, recipe_for
+
+DEFAULT_MODEL = "drone-detr-nano"
+DEFAULT_MINUTES = 5.0  # for a recipe that has no number of epochs
+
+
+@dataclass(frozen=True)
+class Length:
+    """A run ends after so many steps, or so many seconds of optimisation."""
+
+    steps: float = math.inf
+    seconds: float = math.inf
+
+    def progress(self, steps: int, seconds: float) -> float:
+        return max(steps / self.steps, seconds / self.seconds)
+
+
+def run_length(
+    recipe: Recipe, frames: int, minutes: float | None, steps: int | None, epochs: int | None
+) -> Length:
+    given = [value for value in (minutes, steps, epochs) if value is not None]
+    if len(given) > 1 or not all(0 < value < math.inf for value in given):
+        raise InputError("Give one of minutes, steps and epochs at most, as a positive number.")
+    if not given:
+        epochs = recipe.epochs
+    if epochs:
+        steps = math.ceil(epochs * frames / recipe.batch_size)
+    return Length(steps=steps) if steps else Length(seconds=60 * (minutes or DEFAULT_MINUTES))
+
+
+class _Request(ModelConfig):
+    """One namespace for changes: the model's settings, and the recipe's under "recipe"."""
+
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: DETR
+    header: Header
+    recipe: Recipe
+    pretrained: set[str]  # the names of the tensors that did not start at random
+
+    @property
+    def pretrained_backbone(self) -> bool:
+        return all(
+            f"backbone.{name}" in self.pretrained for name in self.model.backbone.state_dict()
+        )
+
+
+def make_plan(
+    dataset: Dataset,
+    preset: str | None,
+    changes: Mapping[str, Any],
+    init: str | os.PathLike[str] | None,
+    seed: int,
+) -> Plan:
+    """With no `preset`, the model is that of `init`, or else the default."""
+    source = Detector.load(init, "cpu") if init and init != IMAGENET else None
+    if preset is None and source:
+        preset, config = source.header.preset, source.header.config
+    else:
+        preset = preset or DEFAULT_MODEL
+        config = named_config(preset)
+    request = _Request(**dict(config), recipe=recipe_for(preset, config)).changed(changes)
+    config = ModelConfig(**request.model_dump(exclude={"recipe"}))
+    if request.recipe.augmentation == "crops" and config.queries.kind == "anchor":
+        raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")
+    recipe, preprocessing = fit_to_data(request.recipe, dataset)
+
+    torch.manual_seed(seed)
+    model = build_model(config, len(dataset.classes))
+    pretrained: set[str] = set()
+    if source:
+        pretrained = copy_weights(model, dataset.classes, source)
+    elif init:
+        pretrained = load_imagenet(model, config)
+    statistics = source.header.preprocessing.imagenet_statistics if source else bool(init)
+    preprocessing = preprocessing.changed({"imagenet_statistics": statistics})
+    header = Header(
+        preset=preset, config=config, classes=dataset.classes, preprocessing=preprocessing
+    )
+    return Plan(model, header, recipe, pretrained)

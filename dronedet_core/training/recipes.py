@@ -1,0 +1,75 @@
+"""How a model is trained: losses, augmentation and schedule. The model knows none of it."""
+
+import math
+from typing import Literal
+
+from pydantic import Field
+
+from dronedet_core.inference.preprocessing import Side
+from dronedet_core.models.config import ModelConfig, PeakQueriesConfig
+from dronedet_core.settings import Settings
+
+
+class Recipe(Settings):
+    """The defaults are RT-DETR's."""
+
+    epochs: int | None = Field(default=72, ge=1)  # the length of a run for which none is given
+    batch_size: int = Field(default=16, ge=1, le=4096)
+    augmentation: Literal["rt-detr", "crops", "none"] = "rt-detr"
+    size: Side | None = 640  # of the input, or of a crop; None lets crops follow the data
+    scale: float | None = Field(default=None, ge=0.01, le=4)  # of crops; None follows the data
+
+    rate: float = Field(default=1e-4, gt=0)
+    pretrained_backbone_factor: float = Field(default=0.1, ge=0)  # on the rate
+    weight_decay: float = Field(default=1e-4, ge=0)
+    gradient_clip: float = Field(default=0.1, gt=0)
+    warmup_steps: int = Field(default=2000, ge=0)
+    schedule: Literal["constant", "cosine", "linear-tail"] = "constant"
+    floor: float = Field(default=0.0, ge=0, le=1)  # the last rate, as a share of the first
+    ema_decay: float = Field(default=0.9999, ge=0, lt=1)  # 0 turns averaging off
+    ema_ramp: int = Field(default=2000, ge=1)
+    bf16: bool = True  # only ever where the hardware has it natively
+
+    class_loss: Literal["varifocal", "matchability"] = "varifocal"
+    denoising_queries: int = Field(default=100, ge=0, le=1000)
+
+    def rate_factor(self, step: int, progress: float) -> float:
+        """The share of `rate` to use at `step`, when `progress` (0 to 1) of the run has passed."""
+        # A short run would otherwise end before its warm-up does.
+        warmup = min(1.0, max((step + 1) / (self.warmup_steps + 1), progress / 0.1))
+        decay = {
+            "constant": 1.0,
+            "cosine": (1 + math.cos(math.pi * progress)) / 2,
+            "linear-tail": min(1.0, (1 - progress) / 0.6),
+        }[self.schedule]
+        return warmup * (self.floor + (1 - self.floor) * decay)
+
+
+RECIPES = {
+    "rt-detr": Recipe(),
+    "drone-detr": Recipe(epochs=200, batch_size=4, schedule="cosine", floor=0.1),
+    "crop": Recipe(
+        epochs=None,
+        batch_size=12,
+        augmentation="crops",
+        size=None,
+        rate=4e-3,
+        pretrained_backbone_factor=1.0,
+        weight_decay=0.02,
+        gradient_clip=5.0,
+        warmup_steps=40,
+        schedule="linear-tail",
+        floor=0.01,
+        ema_decay=0.99,
+        ema_ramp=200,
+        class_loss="matchability",
+        denoising_queries=0,
+    ),
+}
+
+
+def recipe_for(preset: str, config: ModelConfig) -> Recipe:
+    """Nano models learn from crops; paper-size ones, and their ablation rows, by their paper."""
+    if isinstance(config.queries, PeakQueriesConfig):
+        return RECIPES["crop"]
+    return RECIPES.get(preset.partition(":")[0].removesuffix("-nano"), RECIPES["rt-detr"])

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from PIL import ImageColor
+
+from dronedet_core.analysis.matching import Matches
+from dronedet_core.data.dataset import Category, Objects
+from dronedet_core.inference.detections import Detections
+from dronedet_core.plots.marks import FALSE, FOUND, IGNORED, MISSED, mark_matches
+from dronedet_core.plots.overlay import draw_boxes
+
+NOISE = np.random.default_rng(0).integers(0, 256, (512, 640, 1), np.uint8)
+TINY = np.array([[100.0, 200, 106, 206]])
+
+
+def below_bar(marked, title="model", simulated=False):
+    return np.array(draw_boxes(NOISE, marked, title, simulated))[-1024:]
+
+
+def coloured(picture, mark):
+    return (picture == ImageColor.getrgb(mark.colour)).all(-1)
+
+
+def test_pixels_are_repeated_and_words_stay_off_the_image():
+    picture = below_bar({FOUND: np.zeros((0, 4))}, "long\nname " * 99, simulated=True)
+    assert (picture == NOISE.repeat(2, 0).repeat(2, 1)).all()
+
+
+@pytest.mark.parametrize("mark", [FOUND, FALSE, MISSED])
+def test_a_box_surrounds_a_tiny_target_and_covers_none_of_it(mark):
+    picture, target = below_bar({mark: TINY}), np.s_[400:412, 200:212]
+    assert (picture[target] == below_bar({})[target]).all()
+    rows, columns = coloured(picture, mark).nonzero()
+    assert 384 <= rows.min() < 400 and 412 <= rows.max() < 428
+    assert 184 <= columns.min() < 200 and 212 <= columns.max() < 228
+
+
+def test_verdicts_differ_in_shape_as_well_as_colour():
+    shapes = {coloured(below_bar({m: TINY}), m).tobytes() for m in (FOUND, FALSE, MISSED)}
+    assert len(shapes) == 3
+
+
+def test_a_long_name_does_not_push_out_the_word_simulated():
+    real, simulated = (draw_boxes(NOISE, {}, "x" * 500, flag) for flag in (False, True))
+    assert real.tobytes() != simulated.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9000, 1), (4000, 3, 3), (2160, 4096, 3)])
+def test_any_image_and_box_give_a_picture_of_modest_size(shape):
+    boxes = np.array([[-5.0, -5, 1e7, 1e7], [0, 0, 0, 0]])
+    picture = draw_boxes(np.zeros(shape, np.uint8), {MISSED: boxes, FALSE: boxes}, "model")
+    assert 1200 <= max(picture.size) <= 3000
+
+
+def test_each_box_takes_the_mark_of_its_verdict():
+    boxes, zeros = np.arange(20.0).reshape(5, 4), np.zeros(3, np.int64)
+    found = Detections(boxes[:3], np.ones(3), zeros, zeros, (Category(id=1, name="drone"),))
+    verdicts = [np.array(flags, bool) for flags in ([1, 0, 0], [0, 1, 0], [0, 1])]
+    marked = mark_matches(found, Objects.of(boxes[3:], [0, 0]), Matches(*verdicts, by_class=True))
+    lefts = {mark: rows[:, 0].tolist() for mark, rows in marked.items()}
+    assert lefts == {FOUND: [0], FALSE: [4], IGNORED: [8], MISSED: [16]}

@@ -1,7 +1,6 @@
 """The one image reader. Training, the commands and the explorer all see the pixels it gives."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,9 +88,8 @@ def stretch(values: np.ndarray) -> Pixels:
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path, formats=_FORMATS)
-        with image:
+        # Given a path and not a file, Pillow scrambles a TIFF that has an orientation.
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image.width, image.height, str(path))
             yield image
     except InputError:

@@ -1,6 +1,7 @@
 """Turn a frame into one training example. Randomness comes from PyTorch's global generator."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,19 @@ def random_crop(pixels: Pixels, objects: Objects, side: int, prepare: Preprocess
         image = image.flip(2)
         boxes[:, [0, 2]] = side - boxes[:, [2, 0]]
     return Example(_relit(image), boxes, labels)
+
+
+def mosaic(four: Sequence[Example]) -> Example:
+    """Four crops as one picture. On a lone crop, every coarse cell would be next to the padding."""
+    side = four[0].image.shape[-1]
+    images, boxes, labels = zip(*four, strict=True)
+    images = torch.broadcast_tensors(*images)  # grey beside colour
+    shifts = side * torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]]).repeat(1, 2)
+    return Example(
+        torch.cat([torch.cat(images[:2], 2), torch.cat(images[2:], 2)], 1),
+        torch.cat([each + shift for each, shift in zip(boxes, shifts, strict=True)]),
+        torch.cat(labels),
+    )
 
 
 def _relit(image: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.images import Pixels
 from dronedet_core.inference.preprocessing import Preprocessing
-from dronedet_core.training.augmentation import random_crop, rt_detr_view, whole_frame
+from dronedet_core.training.augmentation import mosaic, random_crop, rt_detr_view, whole_frame
 from dronedet_core.training.recipes import Recipe
 from dronedet_core.training.targets import Targets
 
@@ -44,6 +44,8 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Targets]]):
                 torch.default_generator.manual_seed(int(random.integers(2**63)))
                 objects = self.frames[index].objects
                 examples.append(view(self._read(index), objects, side, self.preprocessing))
+        if len(examples) % 4 == 0 and random.random() < recipe.mosaic_share:
+            examples = [mosaic(examples[at : at + 4]) for at in range(0, len(examples), 4)]
         images, boxes, labels = zip(*examples, strict=True)
         normalised = [self.preprocessing.normalise(image) for image in images]
         return torch.stack(normalised), Targets.of(boxes, labels)

@@ -18,7 +18,6 @@ from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.devices import pick_device
 from dronedet_core.plots.curves import Row
 from dronedet_core.training.batches import Batches
-from dronedet_core.training.objective import Objective
 from dronedet_core.training.plan import Length, Plan, make_plan, run_length
 from dronedet_core.training.run_folder import RunFolder
 from dronedet_core.training.trainer import Trainer
@@ -55,8 +54,7 @@ def train(
     _check_data(dataset, validation)
     plan = make_plan(dataset, model, changes or {}, init, seed)
     length = run_length(plan.recipe, len(dataset.frames), minutes, steps, epochs)
-    objective = Objective(plan.model, plan.recipe, len(dataset.classes), plan.header.config.width)
-    trainer = Trainer(objective.to(target), plan.recipe, plan.pretrained_backbone)
+    trainer = plan.trainer(target)
     detector = Detector(trainer.average.model, plan.header, Path(out).absolute().name)
     folder = RunFolder(Path(out))
     log.info(_describe(plan, trainer, detector, dataset))

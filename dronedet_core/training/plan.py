@@ -17,8 +17,10 @@ from dronedet_core.models.config import ModelConfig
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.presets import named_config
 from dronedet_core.training.fit_to_data import fit_to_data
+from dronedet_core.training.objective import Objective
 from dronedet_core.training.pretrained import IMAGENET, copy_weights, load_imagenet
 from dronedet_core.training.recipes import Recipe, recipe_for
+from dronedet_core.training.trainer import Trainer
 
 DEFAULT_MODEL = "drone-detr-nano"
 DEFAULT_MINUTES = 5.0  # for a recipe that has no number of epochs
@@ -66,6 +68,11 @@ class Plan:
         return all(
             f"backbone.{name}" in self.pretrained for name in self.model.backbone.state_dict()
         )
+
+    def trainer(self, device: torch.device) -> Trainer:
+        classes, width = len(self.header.classes), self.header.config.width
+        objective = Objective(self.model, self.recipe, classes, width).to(device)
+        return Trainer(objective, self.recipe, self.pretrained_backbone)
 
 
 def make_plan(

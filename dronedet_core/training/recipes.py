@@ -18,6 +18,7 @@ class Recipe(Settings):
     augmentation: Literal["rt-detr", "crops", "none"] = "rt-detr"
     size: Side | None = 640  # of the input, or of a crop; None lets crops follow the data
     scale: float | None = Field(default=None, ge=0.01, le=4)  # of crops; None follows the data
+    mosaic_share: float = Field(default=0.0, ge=0, le=1)  # of steps that join crops in fours
 
     rate: float = Field(default=1e-4, gt=0)
     pretrained_backbone_factor: float = Field(default=0.1, ge=0)  # on the rate
@@ -53,6 +54,7 @@ RECIPES = {
         batch_size=12,
         augmentation="crops",
         size=None,
+        mosaic_share=0.5,
         rate=4e-3,
         pretrained_backbone_factor=1.0,
         weight_decay=0.02,

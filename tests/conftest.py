@@ -1,0 +1,52 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def lacking(reason):
+    """Skip, unless this run promised to provide everything."""
+    if os.environ.get("DRONEDET_NO_SKIPS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    return next(found, None) or lacking("Chromium is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("DRONEDET_DATA")
+    if not folder or not Path(folder).is_dir():
+        lacking("DRONEDET_DATA does not name the folder of real data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_swarm(real_data, tmp_path_factory):
+    """A COCO label file for four frames of a real infrared swarm."""
+    folder = tmp_path_factory.mktemp("swarm")
+    tracks = np.loadtxt(real_data / "multiuav/TrainLabels/MultiUAV-007.txt", delimiter=",")
+    images, annotations = [], []
+    with av.open(str(real_data / "multiuav/TrainVideos/MultiUAV-007.mp4")) as video:
+        for number, frame in zip(range(1, 152), video.decode(video=0), strict=False):
+            if number % 50 == 1:
+                frame.to_image().convert("L").save(folder / f"{number}.png")
+                images.append({"id": number, "file_name": f"{number}.png"})
+                boxes = tracks[tracks[:, 0] == number, 2:6].tolist()
+                annotations += [{"image_id": number, "category_id": 1, "bbox": b} for b in boxes]
+    categories = [{"id": 1, "name": "drone"}]
+    labels = {"images": images, "annotations": annotations, "categories": categories}
+    (folder / "val.json").write_text(json.dumps(labels))
+    return folder / "val.json"

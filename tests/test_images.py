@@ -1,0 +1,118 @@
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
+from scenes import spots
+
+from dronedet_core.data.images import find_images, image_size, is_colourful, read_image, to_grey
+from dronedet_core.errors import InputError
+
+
+def thermal(low=7000, high=9000, spot=12000):
+    counts = np.tile(np.linspace(low, high, 80), (60, 1)).astype(np.uint16)
+    counts[20:23, 30:33] = spot
+    return counts
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff", ".pgm"])
+@pytest.mark.parametrize("levels", [(7000, 9000, 12000), (6743, 6950, 7077)])
+def test_a_tiny_hot_spot_survives_16_bits_and_dead_pixels(tmp_path, suffix, levels):
+    counts = thermal(*levels)
+    counts[5, 5], counts[50, 70] = 0, 65535
+    Image.fromarray(counts).save(tmp_path / f"frame{suffix}")
+    pixels = read_image(tmp_path / f"frame{suffix}")[..., 0]
+    low, high, spot = levels
+    assert (pixels[20:23, 30:33] == 255).all()
+    assert pixels[0, 0] == 0
+    assert pixels[0, -1] == pytest.approx(255 * (high - low) / (spot - low), abs=1)
+
+
+def test_the_peak_of_a_target_is_not_clipped():
+    counts = thermal()
+    counts[21, 31] = 13000
+    pixels = read_image(counts)
+    assert pixels[20, 30] < pixels[21, 31] == 255
+
+
+def test_16_bit_rgb_keeps_its_depth(tmp_path):
+    counts = thermal(6743, 6800, 6900)  # all of one high byte
+    codec = av.CodecContext.create("png", "w")
+    codec.height, codec.width, codec.pix_fmt = 60, 80, "rgb48be"
+    frame = av.VideoFrame.from_ndarray(np.dstack([counts] * 3), format="rgb48be")
+    (tmp_path / "deep.png").write_bytes(b"".join(map(bytes, codec.encode(frame))))
+    assert np.array_equal(to_grey(read_image(tmp_path / "deep.png")), read_image(counts))
+
+
+def test_a_float_tiff_with_a_nan(tmp_path):
+    degrees = thermal().astype(np.float32) / 100 - 80
+    degrees[0, 0] = np.nan
+    Image.fromarray(degrees).save(tmp_path / "degrees.tif")
+    difference = read_image(tmp_path / "degrees.tif").astype(int) - read_image(thermal())
+    assert abs(difference).max() <= 1
+
+
+@given(
+    arrays(st.sampled_from([np.uint16, np.int32, np.float32]), array_shapes(min_dims=2, max_dims=2))
+)
+def test_a_stretch_keeps_the_order_of_any_values(values):
+    pixels = read_image(values)
+    assert pixels.shape == (*values.shape, 1)
+    known = np.isfinite(values)
+    assert (np.diff(pixels[known][values[known].argsort(), 0].astype(int)) >= 0).all()
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA"])
+def test_the_mode_and_the_suffix_make_no_difference(tmp_path, mode):
+    pixels, _ = spots(0)
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "naïve.JPG", format="PNG")
+    assert np.array_equal(to_grey(read_image(tmp_path / "naïve.JPG"))[..., 0], pixels)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff"])
+def test_exif_orientation_is_applied(tmp_path, suffix):
+    pixels, _ = spots(0)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = tmp_path / f"turned{suffix}"
+    Image.fromarray(np.rot90(pixels)).save(path, exif=exif, quality=98)
+    assert abs(read_image(path)[..., 0].astype(int) - pixels).mean() < 2
+    assert image_size(path) == (96, 64)
+
+
+def test_a_tint_is_not_colour():
+    assert not is_colourful(np.full((8, 8, 3), (89, 90, 85), np.uint8))
+    assert is_colourful(np.full((8, 8, 3), (200, 90, 20), np.uint8))
+
+
+def test_bad_files_are_named(tmp_path):
+    Image.fromarray(spots(0)[0]).save(tmp_path / "whole.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:900])
+    (tmp_path / "empty.png").touch()
+    (tmp_path / "text.png").write_text("hello")
+    Image.new("1", (6000, 5000)).save(tmp_path / "huge.png")
+    for name in ("cut.png", "empty.png", "text.png", "huge.png", "absent.png"):
+        with pytest.raises(InputError, match=name):
+            read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 64, 64), (0, 8), (1, 8, 8, 3)])
+def test_arrays_of_other_shapes_are_refused(shape):
+    with pytest.raises(InputError, match="shape"):
+        read_image(np.zeros(shape, np.uint8))
+
+
+def test_archive_debris_is_skipped(tmp_path):
+    names = ["a/x.png", "b/x.JPG", "._x.jpg", "__MACOSX/x.png", ".DS_Store", "notes.txt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert find_images(tmp_path) == [tmp_path / name for name in names[:2]]
+
+
+def test_a_real_radiometric_frame_fills_the_range(real_data):
+    pixels = read_image(real_data / "formats/thermal/radiometric-16bit.tiff")
+    assert (pixels.min(), pixels.max()) == (0, 255)
+    assert len(np.unique(pixels)) > 150

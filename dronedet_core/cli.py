@@ -38,7 +38,7 @@ def train(
     out: Annotated[Path, Option(help="The run's folder.")],
     model: Annotated[
         str | None,
-        Option(help="A preset or PRESET:ROW. Default: that of --init, else drone-detr-nano."),
+        Option(help="A preset or PRESET:ROW. Default: that of --init, else gm-detr-nano."),
     ] = None,
     val: Annotated[str | None, Option(help="Data to score on and choose the threshold by.")] = None,
     minutes: Annotated[float | None, Option(help="Optimise for this long.")] = None,

@@ -50,3 +50,13 @@ def real_swarm(real_data, tmp_path_factory):
     labels = {"images": images, "annotations": annotations, "categories": categories}
     (folder / "val.json").write_text(json.dumps(labels))
     return folder / "val.json"
+
+
+@pytest.fixture(scope="session")
+def resnet50():
+    """timm's ImageNet ResNet-50. Tests download nothing unless they are told to."""
+    if not os.environ.get("DRONEDET_DOWNLOADS"):
+        lacking("DRONEDET_DOWNLOADS=1 allows the 100 MB download of ResNet-50")
+    import timm
+
+    return timm.create_model("resnet50.a1_in1k", pretrained=True).eval()

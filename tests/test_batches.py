@@ -23,6 +23,7 @@ def batches(tmp_path, recipe, seed=0, **changes):
         ("crop", {}),
         ("crop", {"size": 64, "scale": 1.5, "mosaic_share": 1}),
         ("rt-detr", {"size": 256}),
+        ("gm-detr", {"size": 160}),
         ("rt-detr", {"size": 128, "augmentation": "none"}),
     ],
 )
@@ -31,10 +32,11 @@ def test_boxes_stay_on_their_objects(tmp_path, recipe, changes):
     for step in range(10):
         images, targets = source[step]
         for image, boxes, present in zip(images, targets.boxes, targets.present, strict=True):
-            bright = image[0] > (image[0].max() + image[0][image[0] > 0].median()) / 2
+            background = image[0][image[0] != 0].median()  # without the zoom-out's fill
             for left, top, right, bottom in to_xyxy(boxes[present]).round().int().tolist():
-                assert bright[top:bottom, left:right].float().mean() > 0.6
-                checked += 1
+                inner = image[0, top + 1 : bottom - 1, left + 1 : right - 1]  # edges are blurred
+                assert (inner > background + 0.1).all()
+                checked += inner.numel() > 0
     assert checked > 30
 
 

@@ -64,6 +64,35 @@ def test_boxes_queries_and_attention_lie_on_the_objects(shipped, width, height, 
     assert inside((np.array([[column, row]]) + 0.5) * finest.cell_size, boxes).any()
 
 
+@pytest.mark.parametrize("name", ["salience-detr-nano-sky", "gm-detr-nano-sky"])
+@pytest.mark.parametrize(("width", "height", "scale"), [(333, 217, 1), (603, 801, 0.5)])
+def test_the_first_kept_tokens_lie_on_the_objects(name, width, height, scale):
+    loaded = Detector.load(name, "cpu")
+    detector = Detector(loaded.model, loaded.header.changed({"preprocessing.scale": scale}))
+    frame = clear_sky(width, height, (14 / scale, 22 / scale))
+    trace, boxes = detector.trace(frame.read()), frame.objects.boxes
+    tokens = trace.filtered
+    assert inside(tokens.points[: len(boxes)], boxes).any(1).mean() > 0.8
+    assert inside(tokens.points[: tokens.layer_counts[-1]], boxes).any(0).all()
+    if name.startswith("gm"):
+        on_objects = inside(tokens.points, boxes).any(1)
+        assert inside(tokens.foci[on_objects], boxes).any(1).mean() > 0.9
+        assert inside(tokens.points[on_objects], tokens.boxes[on_objects]).diagonal().mean() > 0.8
+        assert 0.05 < tokens.centre[on_objects].mean() < 0.6
+        shares = trace.layers[-1].memory_attention
+        assert shares.shape == (len(trace.query_points), 2)
+        assert 0 < shares.min() < shares.sum(1).max() <= 1 + 1e-5
+
+
+def test_the_query_count_of_a_nano_checkpoint_can_be_swept(shipped):
+    pixels = clear_sky(640, 512).read()
+    for count in (10, 600):
+        assert len(shipped.changed({"queries.count": count}).trace(pixels).query_points) == count
+    assert len(shipped.trace(pixels).query_points) == 300
+    with pytest.raises(InputError, match="needs other weights"):
+        shipped.changed({"decoder.layers": 5})
+
+
 def test_shipped_weights_find_a_real_swarm_that_they_never_saw(shipped, real_swarm):
     dataset = open_dataset(real_swarm)
     matches = [
@@ -89,6 +118,8 @@ def test_a_trace_gives_exactly_what_predict_does_and_neither_changes_the_model(n
     assert all(
         torch.equal(value, before[key]) for key, value in detector.model.state_dict().items()
     )
+    assert (trace.filtered is not None) == name.startswith(("salience", "gm"))
+    assert trace.memory_slots == (["drone", "bird", "background"] if "gm" in name else [])
     gates = [
         "P4 top-down",
         "P3 top-down",

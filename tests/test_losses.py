@@ -128,7 +128,7 @@ def test_one_image_with_no_boxes_or_900_tiny_ones_has_a_finite_loss_in_bf16(name
     corners = torch.rand(count, 2) * 62
     targets = Targets.of([torch.cat([corners, corners + 2], 1)], [torch.zeros(count).long()])
     with torch.autocast("cpu", torch.bfloat16):
-        loss = sum(objective(torch.rand(1, 3, 64, 64), targets).values())
+        loss = sum(objective(torch.rand(1, 3, 64, 96), targets)[0].values())
     loss.backward()
     assert loss.dtype == torch.float32
     assert 0 < loss.item() < math.inf

@@ -6,6 +6,7 @@ from dronedet_core import Detector
 from dronedet_core.analysis.catalogue import count_gflops
 from dronedet_core.errors import InputError
 from dronedet_core.models.build import build_model, count_parameters
+from dronedet_core.models.config import SparseEncoderConfig, TopDownConfig
 from dronedet_core.models.presets import ABLATIONS, PRESETS, named_config
 from dronedet_core.training.objective import Objective
 from dronedet_core.training.recipes import recipe_for
@@ -36,6 +37,12 @@ def test_drone_detr_rows_have_the_size_of_their_live_layers(row, millions, gflop
     tokens = 34_000 if row == "table6-d" else 8_400
     saved = 2 * 3 * (tokens - 300) * 256**2 / 1e9
     assert count_gflops(config, 10, 640, 640) + saved == pytest.approx(gflops, rel=0.01)
+
+
+def test_salience_detr_and_gm_detr_have_their_stated_sizes():
+    assert count_parameters(PRESETS["salience-detr"], 5) == pytest.approx(55.75e6, rel=0.01)
+    assert count_parameters(PRESETS["gm-detr"], 5) == pytest.approx(53.8e6, rel=0.03)
+    assert count_parameters(PRESETS["gm-detr"], 5) == pytest.approx(55.08e6, rel=0.002)
 
 
 @pytest.mark.parametrize("name", [name for name in DISTINCT if "-nano" in name])
@@ -77,6 +84,8 @@ def test_every_row_learns_in_every_parameter_and_survives_saving(name, tmp_path)
         ({"heads": 5}, "cannot be split among 5 heads"),
         ({"decoder.layers": 10**6}, "decoder.layers"),
         ({"encoder.fusion": "sum"}, "edf-fam"),
+        ({"neck": TopDownConfig()}, "gives only one"),
+        ({"encoder": SparseEncoderConfig()}, "3 levels, and each needs a level share"),
         ({"backbone.width": 4096}, "parameters; the limit"),
     ],
 )

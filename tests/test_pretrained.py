@@ -12,8 +12,9 @@ from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.models.build import build_model
 from dronedet_core.models.presets import PRESETS
+from dronedet_core.training.batches import Batches
+from dronedet_core.training.imagenet import from_timm
 from dronedet_core.training.plan import make_plan
-from dronedet_core.training.pretrained import from_timm_resnet18d
 
 
 @torch.no_grad()
@@ -97,7 +98,7 @@ def test_another_architecture_from_transformers_is_refused(oracle, tmp_path):
 def test_the_resnet_gives_the_features_of_timm():
     theirs = randomised(timm.create_model("resnet18d"))
     backbone = build_model(PRESETS["rt-detr"], 1).backbone.eval()
-    backbone.load_state_dict(from_timm_resnet18d(theirs.state_dict()))
+    backbone.load_state_dict(from_timm("resnet18d", theirs.state_dict()))
     images = torch.randn(1, 3, 75, 100)
     with torch.no_grad():
         assert_close(backbone(images)[-1], theirs.forward_features(images), atol=1e-4, rtol=1e-4)
@@ -113,3 +114,22 @@ def test_imagenet_weights_bring_their_normalisation(tmp_path, monkeypatch):
     assert torch.equal(plan.model.backbone.stem[0].conv.weight, theirs.conv1[0].weight)
     with pytest.raises(InputError, match="ImageNet"):
         make_plan(dataset, "drone-detr", {}, "imagenet", seed=0)
+
+
+def test_the_real_imagenet_resnet_50_is_loaded_and_its_early_layers_stay_frozen(resnet50, tmp_path):
+    dataset = open_dataset(write_coco(tmp_path, 2))
+    plan = make_plan(
+        dataset, "salience-detr", {"recipe.size": 64, "recipe.batch_size": 2}, "imagenet", 0
+    )
+    backbone, images = plan.model.backbone.eval(), torch.randn(1, 3, 75, 100)
+    with torch.no_grad():
+        assert_close(backbone(images)[-1], resnet50.forward_features(images), atol=1e-3, rtol=1e-3)
+
+    before = {name: tensor.clone() for name, tensor in backbone.state_dict().items()}
+    batch = Batches(dataset, plan.recipe, plan.header.preprocessing, 0)[0]
+    plan.trainer(torch.device("cpu")).step(*batch, progress=0.5)
+    moved = {
+        name for name, now in backbone.state_dict().items() if not torch.equal(now, before[name])
+    }
+    late = ("stages.1", "stages.2", "stages.3")
+    assert moved == {name for name in before if name.startswith(late) and ".conv." in name}

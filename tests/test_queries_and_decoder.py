@@ -10,6 +10,8 @@ from dronedet_core.training.targets import Targets
 SMALL_PAPER_MODEL = PRESETS["rt-detr"].changed(
     {"width": 32, "backbone.width": 8, "encoder.hidden": 32, "decoder.hidden": 32}
 )
+SMALL_GM_DETR = PRESETS["gm-detr"].changed({"width": 32, "backbone.width": 8, "neck.blocks": 1})
+MODELS = [SMALL_PAPER_MODEL, SMALL_GM_DETR, PRESETS["drone-detr-nano"], PRESETS["gm-detr-nano"]]
 
 
 def stirred(config, classes=2):
@@ -51,7 +53,7 @@ def test_the_first_anchor_side_is_a_setting():
         assert_close(anchors[:, 2].unique(), share * torch.tensor([1.0, 2, 4]))
 
 
-@pytest.mark.parametrize("config", [SMALL_PAPER_MODEL, PRESETS["drone-detr-nano"]])
+@pytest.mark.parametrize("config", MODELS)
 def test_denoising_queries_are_hidden_from_the_others_and_from_other_groups(config):
     model, images = stirred(config), torch.rand(1, 3, 64, 96)
     targets = Targets.of(
@@ -64,7 +66,9 @@ def test_denoising_queries_are_hidden_from_the_others_and_from_other_groups(conf
         after = model(images, extra)
     assert_close(before.final, plain.final, atol=1e-4, rtol=1e-4)
     moved = (before.layers[-1].extra.logits != after.layers[-1].extra.logits).any(2)[0]
-    assert moved.tolist() == [True] * 4 + [False] * 8
+    assert not moved[4:].any()
+    # Nano attention fades with distance, so there a far member of the group may hear nothing.
+    assert moved[1:4].any() if config.any_size else moved[1:4].all()
 
 
 def test_a_box_loss_reaches_the_previous_correction_and_no_further():
@@ -74,9 +78,21 @@ def test_a_box_loss_reaches_the_previous_correction_and_no_further():
     assert [head.layers[-1].weight.grad is not None for head in heads] == [False, False, True, True]
 
 
-@pytest.mark.parametrize("config", [SMALL_PAPER_MODEL, PRESETS["drone-detr-nano"]])
+@pytest.mark.parametrize("config", MODELS)
 def test_boxes_and_scores_stay_in_fp32_under_bf16(config):
     with torch.autocast("cpu", torch.bfloat16), torch.no_grad():
         outputs = stirred(config)(torch.rand(1, 3, 64, 64))
     values = [*outputs.final, *outputs.selection.proposals, *outputs.layers[0].samples]
     assert {value.dtype for value in values} == {torch.float32}
+
+
+@pytest.mark.parametrize("config", [*MODELS, PRESETS["salience-detr-nano"]])
+@torch.no_grad()
+def test_an_image_gives_the_same_result_alone_and_anywhere_in_a_batch(config):
+    model, images = stirred(config), torch.rand(3, 3, 64, 96)
+    images[1:] **= 4
+    alone = model(images[:1]).final
+    for order in ([0, 1, 2], [2, 0]):
+        logits, boxes = (part[order.index(0)] for part in model(images[order]).final)
+        assert_close(logits, alone.logits[0], atol=1e-4, rtol=1e-4)
+        assert_close(boxes, alone.boxes[0], atol=1e-3, rtol=1e-4)

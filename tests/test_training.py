@@ -9,6 +9,7 @@ from scenes import write_coco
 from dronedet_core import Detector
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
+from dronedet_core.models.presets import PRESETS
 from dronedet_core.training.loop import train
 from dronedet_core.training.objective import Objective
 from dronedet_core.training.plan import Length, run_length
@@ -27,7 +28,7 @@ def quick_run(dataset, out, model="rt-detr-nano", **options):
     return train(dataset, out, model, **{"steps": 3, "changes": QUICK, "device": "cpu"} | options)
 
 
-@pytest.mark.parametrize("model", ["rt-detr-nano", "drone-detr-nano"])
+@pytest.mark.parametrize("model", [name for name in PRESETS if "nano" in name])
 def test_a_nano_model_learns_to_find_spots_that_it_has_not_seen(dataset, tmp_path, model):
     unseen = open_dataset(write_coco(tmp_path / "data", 6, "val.json", first_seed=100))
     quick_run(dataset, tmp_path / "run", model, steps=120, validation=unseen)
@@ -45,6 +46,12 @@ def test_a_nano_model_learns_to_find_spots_that_it_has_not_seen(dataset, tmp_pat
     assert 15 <= sum(len(detector.predict(frame.read())) for frame in unseen.frames) <= 21
 
 
+def test_a_batch_of_one_small_crop_trains_down_to_stride_64(dataset, tmp_path):
+    changes = QUICK | {"recipe.batch_size": 1}
+    detector = quick_run(dataset, tmp_path / "run", "salience-detr-nano", changes=changes)
+    assert detector.header.training["steps"] == 3
+
+
 def test_a_seed_fixes_the_weights(dataset, tmp_path):
     weights = [
         quick_run(dataset, tmp_path / name, seed=seed).model.backbone.stem[0].conv.weight
@@ -54,11 +61,12 @@ def test_a_seed_fixes_the_weights(dataset, tmp_path):
     assert not torch.equal(weights[0], weights[2])
 
 
-def test_a_paper_recipe_runs_through_the_same_loop(dataset, tmp_path):
+@pytest.mark.parametrize(("model", "schedule"), [("drone-detr", "cosine"), ("gm-detr", "step")])
+def test_a_paper_recipe_runs_through_the_same_loop(dataset, tmp_path, model, schedule):
     changes = QUICK | {"width": 32, "backbone.width": 8}
-    detector = quick_run(dataset, tmp_path / "run", "drone-detr", changes=changes)
+    detector = quick_run(dataset, tmp_path / "run", model, changes=changes)
     assert detector.header.preprocessing.size == 64
-    assert detector.header.training["recipe"]["schedule"] == "cosine"
+    assert detector.header.training["recipe"]["schedule"] == schedule
     assert "denoising" in (tmp_path / "run/curves.csv").read_text()
 
 
@@ -120,6 +128,7 @@ def test_schedules():
     assert paper.rate_factor(999, 0.001) == pytest.approx(0.5, abs=0.001)
     assert paper.rate * paper.rate_factor(10**6, 1) == pytest.approx(1e-5)
     assert RECIPES["rt-detr"].rate_factor(20, 0.1) == 1, "warm-up ends within a short run"
+    assert [RECIPES["gm-detr"].rate_factor(9999, at) for at in (0.8, 0.85)] == [1, 0.1]
     factors = [crop.rate_factor(1000, progress) for progress in (0.1, 0.4, 0.7, 1)]
     assert factors == pytest.approx([1, 1, 0.5, 0], abs=0.011)
 

@@ -1,5 +1,6 @@
 """The presets and shipped weights, with what each costs to run."""
 
+import textwrap
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from dronedet_core.inference.checkpoint import read_checkpoint, shipped_weights
 from dronedet_core.models.build import build_model, count_parameters
-from dronedet_core.models.config import ModelConfig
+from dronedet_core.models.config import ModelConfig, SalienceQueriesConfig
 from dronedet_core.models.presets import ABLATIONS, PRESETS
 
 Catalogue = dict[str, list[dict[str, Any]]]
@@ -18,8 +19,12 @@ def count_gflops(config: ModelConfig, classes: int, width: int, height: int) -> 
 
     Norms, activations and bilinear sampling are not counted.
     """
-    with torch.device("meta"), torch.no_grad():
-        model = build_model(config, classes).eval()
+    if isinstance(
+        config.queries, SalienceQueriesConfig
+    ):  # NMS needs values, and costs nothing here
+        config = config.changed({"queries.deduplicate": False})
+    with torch.device("meta"):
+        model = build_model(config, classes).eval().requires_grad_(False)
         with FlopCounterMode(display=False) as counter:
             model(torch.empty(1, 3, height, width))
     return counter.get_total_flops() / 1e9
@@ -50,5 +55,9 @@ def catalogue_table(listing: Catalogue) -> str:
     lines += ["", f"{'Shipped weights':26}Classes"]
     lines += [f"{w['name']:26}{', '.join(w['classes'])}" for w in listing["weights"]]
     lines += ["", "Ablation rows, for --model PRESET:ROW"]
-    lines += [f"{p['name']:26}{' '.join(p['rows'])}" for p in listing["presets"] if p["rows"]]
+    for preset in listing["presets"]:
+        rows, name = " ".join(preset["rows"]), f"{preset['name']:26}"
+        lines += textwrap.wrap(
+            rows, 100, initial_indent=name, subsequent_indent=" " * 26, break_on_hyphens=False
+        )
     return "\n".join(lines)

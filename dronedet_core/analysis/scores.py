@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -32,6 +33,12 @@ def score(detections: Sequence[Detections], dataset: Dataset, by_size: bool = Tr
 
     There is one `Detections` for each frame. Classes are matched by name.
     """
+    # pycocotools breaks ties in score by image id, so frames are numbered in that order.
+    pairs = sorted(
+        zip(dataset.frames, detections, strict=True), key=lambda pair: _id_order(pair[0].id)
+    )
+    dataset = replace(dataset, frames=tuple(frame for frame, _ in pairs))
+    detections = [found for _, found in pairs]
     truths, results = _truth_rows(dataset), _result_rows(detections, dataset)
     areas = np.array([row["area"] for row in truths if not row["iscrowd"]])
     bins = {"all": (0.0, np.inf)} | (SIZE_BINS if by_size else {})
@@ -59,6 +66,10 @@ def score(detections: Sequence[Detections], dataset: Dataset, by_size: bool = Tr
     return scores | {name: float(part[part > -1].mean()) for name, part in parts.items()}
 
 
+def _id_order(id: int | str) -> tuple[bool, int | str]:
+    return isinstance(id, str), id
+
+
 def _truth_rows(dataset: Dataset) -> list[dict]:
     return [
         {"image_id": image, "category_id": label, "bbox": box, "area": area, "iscrowd": crowd}
@@ -72,7 +83,7 @@ def _truth_rows(dataset: Dataset) -> list[dict]:
 
 def _result_rows(detections: Sequence[Detections], dataset: Dataset) -> list[dict]:
     rows = []
-    for image, (found, _) in enumerate(zip(detections, dataset.frames, strict=True)):
+    for image, found in enumerate(detections):
         labels = label_map(found.classes, dataset.classes)
         if len(labels) and (labels < 0).all():
             ours, theirs = (", ".join(c.name for c in s.classes[:8]) for s in (found, dataset))

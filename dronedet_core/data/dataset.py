@@ -31,7 +31,8 @@ def label_map(source: Sequence[Category], target: Sequence[Category]) -> NDArray
 
 def to_xywh(xyxy: np.ndarray) -> np.ndarray:
     """Corners (N, 4) -> COCO's left, top, width and height."""
-    return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], dtype=float)
+    xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], dtype=float)
+    return xywh.round(9)  # back to a file's own decimals, which decide an IoU of exactly 0.75
 
 
 @dataclass(frozen=True)

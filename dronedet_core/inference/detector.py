@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -22,11 +22,17 @@ from dronedet_core.inference.checkpoint import (
 from dronedet_core.inference.detections import Detections
 from dronedet_core.inference.devices import pick_device
 from dronedet_core.inference.preprocessing import Preprocessing
-from dronedet_core.inference.trace import Readout, Trace, recording_gates
+from dronedet_core.inference.readout import Readout, recording
+from dronedet_core.inference.trace import Trace
 from dronedet_core.models.build import build_model
-from dronedet_core.models.config import PeakQueriesConfig
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.presets import named_config
+
+_USUAL_INPUT = {
+    "peak": Preprocessing(),
+    "anchor": Preprocessing(size=640),
+    "salience": Preprocessing(size=800, keep_shape=True, imagenet_statistics=True),
+}
 
 
 class Detector:
@@ -44,12 +50,7 @@ class Detector:
         target = pick_device(device)
         path = find_checkpoint(checkpoint)
         header, weights = read_checkpoint(path)
-        with torch.random.fork_rng(devices=[]):
-            model = build_model(header.config, len(header.classes))
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError as error:
-            raise InputError(f"{path} holds weights that do not fit its config.") from error
+        model = _filled_model(header, weights, f"{path} holds weights that do not fit its config.")
         name = path.absolute().parent.name if path.name == RUN_CHECKPOINT else path.stem
         return cls(model.to(target), header, name)
 
@@ -59,14 +60,20 @@ class Detector:
         if isinstance(classes, str) or not classes:
             raise InputError('`classes` is a list of one or more names, such as ["drone"].')
         config = named_config(preset)
-        any_size = isinstance(config.queries, PeakQueriesConfig)
         header = Header(
             preset=preset,
             config=config,
             classes=tuple(Category(id=id, name=name) for id, name in enumerate(classes, 1)),
-            preprocessing=Preprocessing(size=None if any_size else 640),
+            preprocessing=_USUAL_INPUT[config.queries.kind],
         )
         return cls(build_model(config, len(classes)).to(pick_device(device)), header)
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """The same weights under other settings, such as {"queries.count": 50}."""
+        header = self.header.changed({"config": self.header.config.changed(changes)})
+        misfit = f"Changing {', '.join(changes)} needs other weights; train such a model instead."
+        model = _filled_model(header, self.model.state_dict(), misfit)
+        return type(self)(model.to(self.device), header, self.name)
 
     def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
         write_checkpoint(Path(path), self.header, self.model.state_dict(), half)
@@ -74,6 +81,10 @@ class Detector:
     @property
     def classes(self) -> list[str]:
         return [category.name for category in self.header.classes]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
 
     @property
     def threshold(self) -> float:
@@ -97,17 +108,27 @@ class Detector:
         """The same forward pass as `predict`, with what happened at each stage."""
         threshold = self._checked(threshold)
         images, readout = self._prepare(image)
-        with self._lock, recording_gates(self.model) as gates:
+        with self._lock, recording(self.model) as recorded:
             outputs = self.model(images)
-        return readout.trace(outputs, gates, threshold)
+        return readout.trace(outputs, recorded, threshold)
 
     def _prepare(self, image: ImageSource) -> tuple[Tensor, Readout]:
         pixels = read_image(image)
         images, factors = self.header.preprocessing.prepare(pixels)
         readout = Readout(factors, (pixels.shape[1], pixels.shape[0]), self.header.classes)
-        return images.to(next(self.model.parameters()).device), readout
+        return images.to(self.device), readout
 
     def _checked(self, threshold: float | None) -> float:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"A threshold lies between 0 and 1, and {threshold} does not.")
         return self.threshold if threshold is None else threshold
+
+
+def _filled_model(header: Header, weights: Mapping[str, Tensor], misfit: str) -> DETR:
+    with torch.random.fork_rng(devices=[]):  # loading must not disturb a caller's random numbers
+        model = build_model(header.config, len(header.classes))
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(misfit) from error
+    return model

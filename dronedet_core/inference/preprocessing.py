@@ -11,13 +11,14 @@ from dronedet_core.data.images import Pixels, to_grey
 from dronedet_core.settings import Settings
 
 Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
-COARSEST_STRIDE = 32
+BACKBONE_STRIDE = 32
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Preprocessing(Settings):
-    size: Side | None = None  # stretch every image to a square of this side, or else
-    scale: float = Field(default=1.0, ge=0.01, le=4)  # keep its shape, at this scale
+    size: Side | None = None  # stretch every image to a square of this side
+    keep_shape: bool = False  # `size` is the short side instead, and the long one at most 5/3 of it
+    scale: float = Field(default=1.0, ge=0.01, le=4)  # with no `size`, resize by this
     grey: bool = False  # the model has never seen colour, so it is shown luminance
     imagenet_statistics: bool = False  # what ImageNet weights expect; otherwise pixels are 0-1
 
@@ -26,15 +27,16 @@ class Preprocessing(Settings):
         height, width = pixels.shape[:2]
         new_width, new_height = self.resized(width, height)
         image = self.normalise(resize(self.to_tensor(pixels), new_width, new_height))
-        # Repeating the edge adds no border that could be taken for an object.
-        padding = (0, -new_width % COARSEST_STRIDE, 0, -new_height % COARSEST_STRIDE)
         factors = torch.tensor([width / new_width, height / new_height])
-        return F.pad(image[None], padding, "replicate"), factors
+        return padded(image, new_width, new_height)[None], factors
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
-        if self.size:
+        scale = self.scale
+        if self.size and not self.keep_shape:
             return self.size, self.size
-        return max(1, round(width * self.scale)), max(1, round(height * self.scale))
+        if self.size:
+            scale = self.size / max(min(width, height), 3 / 5 * max(width, height))
+        return max(1, round(width * scale)), max(1, round(height * scale))
 
     def to_tensor(self, pixels: Pixels) -> Tensor:
         """(H, W, 1 or 3) bytes -> (1 or 3, H, W) from 0 to 1."""
@@ -51,3 +53,10 @@ def resize(image: Tensor, width: int, height: int) -> Tensor:  # (C, H, W)
     if image.shape[1:] == (height, width):
         return image
     return F.interpolate(image[None], (height, width), mode="bilinear", antialias=True)[0]
+
+
+def padded(image: Tensor, width: int, height: int) -> Tensor:  # (C, H, W)
+    """Extend to at least this size, in whole cells. Repeating the edge adds no false border."""
+    right = width + -width % BACKBONE_STRIDE - image.shape[2]
+    bottom = height + -height % BACKBONE_STRIDE - image.shape[1]
+    return F.pad(image, (0, right, 0, bottom), "replicate")

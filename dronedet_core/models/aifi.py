@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dronedet_core.models.layers import MLP, SelfAttention
+from dronedet_core.models.layers import MLP, SelfAttention, sine_code
 
 
 class AIFI(nn.Module):
@@ -29,7 +29,8 @@ class AIFI(nn.Module):
         if height % rows or width % columns:
             real = _to_windows(torch.ones_like(features[:, :1]), rows, columns).bool().mT[:, None]
 
-        position = sine_positions(rows, columns, channels, features.device)
+        cell = torch.arange(rows * columns, device=features.device)
+        position = sine_code(torch.stack([cell // columns, cell % columns], -1), channels // 2)
         tokens = self.attention_norm(tokens + self.attention(tokens, position, real))
         tokens = self.feed_forward_norm(tokens + self.feed_forward(tokens))
 
@@ -43,11 +44,3 @@ def _to_windows(features: Tensor, rows: int, columns: int) -> Tensor:
     padded = F.pad(features, (0, -width % columns, 0, -height % rows))
     windows = padded.unflatten(3, (-1, columns)).unflatten(2, (-1, rows))
     return windows.permute(0, 2, 4, 3, 5, 1).reshape(-1, rows * columns, channels)
-
-
-def sine_positions(rows: int, columns: int, width: int, device: torch.device) -> Tensor:
-    """(rows × columns, width): sin y, cos y, sin x and cos x, each at width / 4 frequencies."""
-    frequency = 10_000 ** -(torch.arange(width // 4, device=device) / (width // 4))
-    cell = torch.arange(rows * columns, device=device)[:, None]
-    y, x = cell // columns * frequency, cell % columns * frequency
-    return torch.cat([y.sin(), y.cos(), x.sin(), x.cos()], -1)

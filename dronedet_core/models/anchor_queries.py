@@ -27,14 +27,22 @@ class AnchorQueries(QueryScheme):
         valid = ((anchors > 0.01) & (anchors < 0.99)).all(-1, keepdim=True)
         features = self.embed(encoded.tokens * valid)
         logits = self.classify(features)
-        chosen = logits.amax(-1).topk(min(self.count, len(anchors))).indices
+        chosen = self.choose(logits.detach().amax(-1), grid)
 
-        content = pick(features, chosen)
+        features = pick(features, chosen)
         anchor_logits = anchors.logit().where(valid, torch.inf)[chosen]
-        boxes = (anchor_logits + self.locate(content)).sigmoid() * grid.box_scale
+        boxes = (anchor_logits + self.locate(features)).sigmoid() * grid.box_scale
         proposals = Predictions(pick(logits, chosen), boxes)
-        queries = Queries(content.detach(), boxes.detach(), torch.zeros_like(proposals.logits))
+        queries = Queries(
+            self.content(features), boxes.detach(), torch.zeros_like(proposals.logits)
+        )
         return Selection(logits, None, chosen, proposals, queries)
+
+    def choose(self, scores: Tensor, grid: Grid) -> Tensor:  # (B, N) -> (B, Q)
+        return scores.topk(min(self.count, scores.shape[1])).indices
+
+    def content(self, features: Tensor) -> Tensor:  # of the chosen tokens, (B, Q, C)
+        return features.detach()
 
     def anchors(self, grid: Grid) -> Tensor:
         """A box on each token, in shares of the image. Its side doubles from level to level."""

@@ -1,5 +1,7 @@
 """Turn a `ModelConfig` into a model. No module reads a config; only this file does."""
 
+from functools import partial
+
 import torch
 from torch import nn
 
@@ -7,20 +9,42 @@ from dronedet_core.errors import InputError
 from dronedet_core.models.aifi import AIFI
 from dronedet_core.models.anchor_queries import AnchorQueries
 from dronedet_core.models.backbone import Backbone
-from dronedet_core.models.config import AnchorQueriesConfig, ESDNetConfig, ModelConfig
+from dronedet_core.models.cas import GeometryHead
+from dronedet_core.models.config import (
+    AnchorQueriesConfig,
+    BottleneckResNetConfig,
+    ESDNetConfig,
+    HybridEncoderConfig,
+    ModelConfig,
+    ProjectionConfig,
+    SalienceQueriesConfig,
+    SparseEncoderConfig,
+)
 from dronedet_core.models.decoder import Decoder, DecoderLayer
 from dronedet_core.models.deformable_attention import DeformableCrossAttention
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.edf_fam import EDFFAM
 from dronedet_core.models.esdnet import esdnet
+from dronedet_core.models.fcaf import FCAF, FPNMerge, TopDownNeck
 from dronedet_core.models.hybrid_encoder import HybridEncoder
-from dronedet_core.models.layers import SelfAttention
+from dronedet_core.models.layers import Norm, SelfAttention
+from dronedet_core.models.memory import MASA, MemoryUpdater
 from dronedet_core.models.path_aggregation import PathAggregation
 from dronedet_core.models.peak_queries import PeakQueries
 from dronedet_core.models.projection import Projection
 from dronedet_core.models.query_scheme import QueryScheme
-from dronedet_core.models.repvgg import RepVGGFusion
-from dronedet_core.models.resnet import resnet_vd
+from dronedet_core.models.repvgg import RepVGGBlock, RepVGGFusion, ResidualRepVGGBlock
+from dronedet_core.models.resnet import bottleneck_resnet, resnet_vd
+from dronedet_core.models.salience import SalienceScorer
+from dronedet_core.models.salience_queries import SalienceQueries
+from dronedet_core.models.sparse_encoder import (
+    ProposalHead,
+    SparseEncoder,
+    TokenBudget,
+    TokenFilter,
+)
+from dronedet_core.models.sparse_layer import DeformableSelfAttention, SparseLayer
+from dronedet_core.models.token_codes import BackgroundEmbedding, TokenPositions
 
 MOST_PARAMETERS = 500_000_000
 
@@ -42,29 +66,47 @@ def count_parameters(config: ModelConfig, classes: int) -> int:
 
 def _assemble(config: ModelConfig, classes: int) -> DETR:
     backbone = _backbone(config)
-    finest = backbone.strides.index(config.neck.finest_stride)
-    strides = backbone.strides[finest:]
-    neck = Projection(backbone.widths[finest:], config.width)
-    encoder = _hybrid_encoder(config, len(strides))
+    neck = _neck(config, backbone)
     queries = _queries(config, classes)
-    decoder = _decoder(config, classes, len(strides), queries)
-    return DETR(backbone, neck, encoder, queries, decoder, strides)
+    if isinstance(config.encoder, HybridEncoderConfig):
+        encoder: nn.Module = _hybrid_encoder(config, config.encoder)
+    else:
+        encoder = _sparse_encoder(config, config.encoder, queries)
+    decoder = _decoder(config, classes, queries)
+    return DETR(backbone, neck, encoder, queries, decoder, config.neck.strides)
 
 
 def _backbone(config: ModelConfig) -> Backbone:
     backbone = config.backbone
     if isinstance(backbone, ESDNetConfig):
         return esdnet(backbone.width, backbone.bottlenecks)
+    if isinstance(backbone, BottleneckResNetConfig):
+        return bottleneck_resnet(backbone.width, backbone.blocks)
     return resnet_vd(backbone.width, backbone.blocks, backbone.fast_stages)
 
 
-def _hybrid_encoder(config: ModelConfig, levels: int) -> HybridEncoder:
-    width, encoder = config.width, config.encoder
+def _neck(config: ModelConfig, backbone: Backbone) -> nn.Module:
+    width, neck = config.width, config.neck
+    widths = backbone.widths[backbone.strides.index(neck.finest_stride) :]
+    norm: Norm = partial(nn.GroupNorm, 32) if neck.norm == "group" else nn.BatchNorm2d
+    if isinstance(neck, ProjectionConfig):
+        return Projection(widths, width, norm, neck.extra_level)
+    merge = (
+        partial(FCAF, width, neck.blocks, neck.groups)
+        if neck.merge == "fcaf"
+        else partial(FPNMerge, width)
+    )
+    return TopDownNeck(Projection(widths, width, norm), merge)
+
+
+def _hybrid_encoder(config: ModelConfig, encoder: HybridEncoderConfig) -> HybridEncoder:
+    width, levels = config.width, len(config.neck.strides)
 
     def fusion() -> nn.Module:
         if encoder.fusion == "edf-fam":
             return EDFFAM(width)
-        return RepVGGFusion(width, encoder.repvgg_blocks)
+        blocks = [RepVGGBlock(width // 2) for _ in range(encoder.repvgg_blocks)]
+        return RepVGGFusion(width, width // 2, blocks)
 
     return HybridEncoder(
         AIFI(width, config.heads, encoder.hidden, encoder.window),
@@ -73,24 +115,69 @@ def _hybrid_encoder(config: ModelConfig, levels: int) -> HybridEncoder:
     )
 
 
-def _queries(config: ModelConfig, classes: int) -> QueryScheme:
-    queries = config.queries
-    if isinstance(queries, AnchorQueriesConfig):
-        return AnchorQueries(config.width, classes, queries.count, queries.finest_side)
-    return PeakQueries(config.width, config.heads, classes, queries.count)
+def _sparse_encoder(
+    config: ModelConfig, encoder: SparseEncoderConfig, queries: QueryScheme
+) -> SparseEncoder:
+    width, heads, levels = config.width, config.heads, len(config.neck.strides)
 
+    def layer() -> SparseLayer:
+        attention = DeformableSelfAttention(width, heads, levels, encoder.points, encoder.gre)
+        return SparseLayer(width, heads, encoder.hidden, attention)
 
-def _decoder(config: ModelConfig, classes: int, levels: int, queries: QueryScheme) -> Decoder:
-    width, heads, decoder = config.width, config.heads, config.decoder
-    return Decoder(
-        [
-            DecoderLayer(
-                SelfAttention(width, heads),
-                DeformableCrossAttention(width, heads, levels, decoder.points),
-                queries.class_head(width, classes),
-                width,
-                decoder.hidden,
-            )
-            for _ in range(decoder.layers)
-        ]
+    def fusion() -> nn.Module:
+        block = partial(ResidualRepVGGBlock, width, encoder.repvgg_groups)
+        return RepVGGFusion(width, width, [block() for _ in range(encoder.repvgg_blocks)])
+
+    budget = TokenBudget(
+        encoder.level_shares,
+        encoder.layer_shares,
+        encoder.dense_tokens,
+        dense_by_area=config.any_size,
+        boundary_ratio=encoder.boundary_ratio if encoder.bbs else None,
     )
+    needs_geometry = encoder.cas or encoder.bbs or encoder.gre
+    geometry = GeometryHead(width, focus=encoder.cas) if needs_geometry else None
+    return SparseEncoder(
+        TokenPositions(width, levels, absolute=not config.any_size),
+        TokenFilter(SalienceScorer(width, levels), geometry, budget),
+        [layer() for _ in encoder.layer_shares],
+        BackgroundEmbedding(width, encoder.background_entries),
+        PathAggregation(width, levels, fusion) if levels > 1 else None,
+        # A densely supervised head would do the token filter's work for it, so it is not lent.
+        ProposalHead(queries.embed, queries.classify)
+        if isinstance(queries, AnchorQueries)
+        else None,
+    )
+
+
+def _queries(config: ModelConfig, classes: int) -> QueryScheme:
+    width, queries = config.width, config.queries
+    if isinstance(queries, AnchorQueriesConfig):
+        return AnchorQueries(width, classes, queries.count, queries.finest_side)
+    if isinstance(queries, SalienceQueriesConfig):
+        return SalienceQueries(
+            width, classes, queries.count, queries.finest_side, queries.deduplicate
+        )
+    return PeakQueries(width, config.heads, classes, queries.count)
+
+
+def _decoder(config: ModelConfig, classes: int, queries: QueryScheme) -> Decoder:
+    width, heads, decoder, memory = (
+        config.width,
+        config.heads,
+        config.decoder,
+        config.decoder.memory,
+    )
+    layers = [
+        DecoderLayer(
+            MASA(width, heads, memory.compressed) if memory else SelfAttention(width, heads),
+            DeformableCrossAttention(width, heads, len(config.neck.strides), decoder.points),
+            queries.class_head(width, classes),
+            width,
+            decoder.hidden,
+        )
+        for _ in range(decoder.layers)
+    ]
+    if memory is None:
+        return Decoder(layers, None)
+    return Decoder(layers, MemoryUpdater(width, heads, slots=1 if memory.mixed else classes + 1))

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from dronedet_core.models.deformable_attention import DeformableCrossAttention, Samples
 from dronedet_core.models.layers import MLP, SelfAttention
+from dronedet_core.models.memory import MemoryUpdater
 from dronedet_core.models.outputs import Encoded, ExtraQueries, LayerOutput, Predictions, Queries
 from dronedet_core.models.query_scheme import QueryScheme
 
@@ -30,18 +31,26 @@ class DecoderLayer(nn.Module):
         self.locate = MLP(width, width, width, 4, start_at_zero=True)
 
     def forward(
-        self, content: Tensor, position: Tensor, bias: Tensor | None, boxes: Tensor, seen: Encoded
+        self,
+        content: Tensor,
+        position: Tensor,
+        bias: Tensor | None,
+        boxes: Tensor,
+        seen: Encoded,
+        *memory: Tensor,  # for MASA, if that is the self-attention
     ) -> tuple[Tensor, Samples]:  # (B, Q, C) -> (B, Q, C)
-        content = self.self_attention_norm(content + self.self_attention(content, position, bias))
+        heard = self.self_attention(content, position, bias, *memory)
+        content = self.self_attention_norm(content + heard)
         read, samples = self.cross_attention(content + position, boxes, seen.tokens, seen.grid)
         content = self.cross_attention_norm(content + read)
         return self.feed_forward_norm(content + self.feed_forward(content)), samples
 
 
 class Decoder(nn.Module):
-    def __init__(self, layers: list[DecoderLayer]) -> None:
+    def __init__(self, layers: list[DecoderLayer], memory: MemoryUpdater | None) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
+        self.memory = memory
 
     def forward(
         self, queries: Queries, encoded: Encoded, scheme: QueryScheme, extra: ExtraQueries | None
@@ -52,6 +61,7 @@ class Decoder(nn.Module):
             queries = _join(extra.queries, queries)
 
         grid, content, previous = encoded.grid, queries.content, queries.boxes
+        memory = [self.memory()] if self.memory else []
         outputs = []
         for layer in self.layers:
             assert isinstance(layer, DecoderLayer)
@@ -60,7 +70,7 @@ class Decoder(nn.Module):
             if mask is not None:
                 bias = mask if bias is None else bias + mask
             position = scheme.position(reference, grid)
-            content, samples = layer(content, position, bias, reference, encoded)
+            content, samples = layer(content, position, bias, reference, encoded, *memory)
 
             logits, delta = queries.logits + layer.classify(content), layer.locate(content)
             # Equal values, different gradients: a layer's box loss reaches back one layer, no more.

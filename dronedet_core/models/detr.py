@@ -9,7 +9,7 @@ from dronedet_core.models.backbone import Backbone
 from dronedet_core.models.decoder import Decoder
 from dronedet_core.models.layers import full_precision
 from dronedet_core.models.outputs import ExtraQueries, Outputs
-from dronedet_core.models.pyramid import Grid
+from dronedet_core.models.pyramid import Grid, pick
 from dronedet_core.models.query_scheme import QueryScheme
 
 
@@ -39,3 +39,13 @@ class DETR(nn.Module):
             selection = self.queries(encoded)
             layers = self.decoder(selection.queries, encoded, self.queries, extra)
         return Outputs(encoded, selection, layers)
+
+    @torch.no_grad()
+    def after_step(self, outputs: Outputs) -> None:
+        """The training loop calls this once the weights have moved. Nothing else changes memory."""
+        if self.decoder.memory:
+            chosen = outputs.selection.chosen
+            tokens, logits = outputs.encoded.tokens, outputs.selection.token_logits
+            self.decoder.memory.remember(
+                pick(tokens, chosen).flatten(0, 1), pick(logits, chosen).flatten(0, 1)
+            )

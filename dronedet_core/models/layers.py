@@ -10,10 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 Activation = Callable[[], nn.Module]
+Norm = Callable[[int], nn.Module]
 
 
 class ConvNorm(nn.Module):
-    """Convolution, BatchNorm and an activation, padded so that only the stride changes the size."""
+    """Convolution, norm and an activation, padded so that only the stride changes the size."""
 
     def __init__(
         self,
@@ -23,12 +24,13 @@ class ConvNorm(nn.Module):
         stride: int = 1,
         activation: Activation = nn.Identity,
         groups: int = 1,
+        dilation: int = 1,
+        norm: Norm = nn.BatchNorm2d,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(
-            inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False
-        )
-        self.norm = nn.BatchNorm2d(outputs)
+        padding = kernel // 2 * dilation
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, False)
+        self.norm = norm(outputs)
         self.activation = activation()
 
     def forward(self, features: Tensor) -> Tensor:
@@ -64,13 +66,43 @@ class SelfAttention(nn.Module):
 
     def forward(self, content: Tensor, position: Tensor, bias: Tensor | None = None) -> Tensor:
         """(B, Q, C) -> (B, Q, C). `bias` is added to the (B, M, Q, Q) scores; False hides a key."""
-        placed = content + position
-        query, key, value = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, M, Q, C / M)
-            for part in (self.query(placed), self.key(placed), self.value(content))
+        return self.merge_heads(
+            F.scaled_dot_product_attention(*self.project(content, position), bias)
         )
-        attended = F.scaled_dot_product_attention(query, key, value, bias)
+
+    def project(self, content: Tensor, position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        placed = content + position
+        query, key, value = self.query(placed), self.key(placed), self.value(content)
+        return self.split_heads(query), self.split_heads(key), self.split_heads(value)
+
+    def split_heads(self, tokens: Tensor) -> Tensor:  # (B, Q, C) -> (B, M, Q, C / M)
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def merge_heads(self, attended: Tensor) -> Tensor:  # (B, M, Q, C / M) -> (B, Q, C)
         return self.output(attended.transpose(1, 2).flatten(2))
+
+
+class SqueezeExcitation(nn.Module):
+    """Weigh each channel by what the whole map holds."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mlp = channel_mlp(width)
+
+    def forward(self, features: Tensor) -> Tensor:  # (B, C, H, W) -> (B, C, H, W)
+        return features * self.mlp(features.mean((2, 3))).sigmoid()[..., None, None]
+
+
+def channel_mlp(width: int) -> MLP:
+    """A sixteenfold bottleneck. Below 8 units, all of them could start dead."""
+    return MLP(width, max(8, width // 16), width)
+
+
+def sine_code(values: Tensor, width: int) -> Tensor:
+    """(..., D) -> (..., D × width): each value's sines, then cosines, at falling frequencies."""
+    frequency = 10_000 ** -(torch.arange(width // 2, device=values.device) / (width // 2))
+    angles = values[..., None] * frequency
+    return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
 
 
 def full_precision(like: Tensor) -> AbstractContextManager:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from dronedet_core.models.cas import TokenGeometry
 from dronedet_core.models.deformable_attention import Samples
 from dronedet_core.models.pyramid import Grid
 
@@ -15,9 +16,20 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Filtering:
+    """Which tokens a sparse encoder worked on, and why."""
+
+    salience: Tensor  # (B, N) logits
+    geometry: TokenGeometry | None  # with CAS, BBS or GRE
+    centre: Tensor | None  # (B, N) with BBS: true for a centre token, false for a boundary one
+    kept: list[Tensor]  # for each layer, (B, count) token indices: a prefix of the layer before's
+
+
+@dataclass(frozen=True)
 class Encoded:
     tokens: Tensor  # (B, N, C)
     grid: Grid
+    filtering: Filtering | None = None
 
 
 @dataclass(frozen=True)

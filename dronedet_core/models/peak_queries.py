@@ -13,8 +13,6 @@ from dronedet_core.models.outputs import Encoded, Predictions, Queries, Selectio
 from dronedet_core.models.pyramid import Grid, pick, to_tokens
 from dronedet_core.models.query_scheme import QueryScheme
 
-REFERENCE_AREA = 640 * 512
-FEWEST_QUERIES, MOST_QUERIES = 24, 2000  # self-attention's memory grows with the square
 OFF_PEAK_PENALTY = 5.0  # without it, the neighbours of a peak become duplicate detections
 PRIOR_SIDE = 3.0  # of a token's box before correction, in cells
 
@@ -38,16 +36,11 @@ class PeakQueries(QueryScheme):
         boxes = self.refine(priors, self.locate(features), grid)
 
         ranked = logits.detach() - OFF_PEAK_PENALTY * _off_peak(logits.detach(), grid)
-        chosen = ranked.amax(-1).topk(self.query_count(grid)).indices
+        chosen = ranked.amax(-1).topk(grid.count_for_area(self.count)).indices
         proposals = Predictions(pick(ranked, chosen), pick(boxes.detach(), chosen))
         content = self.content(pick(encoded.tokens, chosen))
         queries = Queries(content, proposals.boxes, proposals.logits)
         return Selection(logits, boxes, chosen, proposals, queries)
-
-    def query_count(self, grid: Grid) -> int:
-        width, height = grid.image_size
-        wanted = round(self.count * width * height / REFERENCE_AREA)
-        return min(max(wanted, min(FEWEST_QUERIES, self.count)), MOST_QUERIES, len(grid.cells))
 
     def position(self, boxes: Tensor, grid: Grid) -> Tensor:
         return self.place((boxes[..., 2:] / 16).log())  # size alone, around 0 for small objects

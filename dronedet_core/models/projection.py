@@ -4,16 +4,27 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from dronedet_core.models.layers import ConvNorm
+from dronedet_core.models.layers import ConvNorm, Norm
 
 
 class Projection(nn.Module):
-    """A 1×1 convolution for each of `widths`. Any finer maps that it is given are left out."""
+    """A 1×1 convolution for each of `widths`. Any finer maps that it is given are left out.
 
-    def __init__(self, widths: Sequence[int], width: int) -> None:
+    `extra_level` adds a level, half as fine again, from the coarsest map.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        width: int,
+        norm: Norm = nn.BatchNorm2d,
+        extra_level: bool = False,
+    ) -> None:
         super().__init__()
-        self.levels = nn.ModuleList(ConvNorm(inputs, width) for inputs in widths)
+        self.levels = nn.ModuleList(ConvNorm(inputs, width, norm=norm) for inputs in widths)
+        self.extra = ConvNorm(widths[-1], width, 3, 2, norm=norm) if extra_level else None
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         used = maps[-len(self.levels) :]
-        return [project(level) for project, level in zip(self.levels, used, strict=True)]
+        projected = [project(level) for project, level in zip(self.levels, used, strict=True)]
+        return [*projected, self.extra(maps[-1])] if self.extra else projected

@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+FEWEST_BY_AREA, MOST_BY_AREA = 24, 2000  # self-attention's memory grows with the square
+
 
 class Level(NamedTuple):
     height: int
@@ -58,6 +60,11 @@ class Grid:
             squares.append(torch.stack([x, y, one, one], -1).flatten(0, 1) * stride)
         return torch.cat(squares)
 
+    def count_for_area(self, count: int) -> int:
+        """Scale a count that is meant for 640 × 512 pixels to this image."""
+        wanted = round(count * self.image_size[0] * self.image_size[1] / (640 * 512))
+        return min(max(wanted, min(FEWEST_BY_AREA, count)), MOST_BY_AREA, len(self.cells))
+
     def to_maps(self, tokens: Tensor) -> list[Tensor]:
         """(B, N, C) -> a (B, C, H, W) view of each level."""
         pieces = tokens.split([level.height * level.width for level in self.levels], 1)
@@ -75,3 +82,8 @@ def to_tokens(maps: Sequence[Tensor]) -> Tensor:
 def pick(tokens: Tensor, index: Tensor) -> Tensor:
     """The rows `index` (B, Q) of `tokens` (B, N, C) -> (B, Q, C)."""
     return tokens.gather(1, index[..., None].expand(-1, -1, tokens.shape[-1]))
+
+
+def put(tokens: Tensor, index: Tensor, rows: Tensor) -> Tensor:
+    """A copy of `tokens` (B, N, C) with `rows` (B, Q, C) at `index` (B, Q)."""
+    return tokens.scatter(1, index[..., None].expand_as(rows), rows.type_as(tokens))

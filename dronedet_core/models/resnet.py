@@ -1,4 +1,4 @@
-"""ResNet-vd, RT-DETR's backbone: a three-convolution stem, and shortcuts that average."""
+"""The baselines' backbones: ResNet-vd for RT-DETR, and ResNet-50 for Salience DETR and GM-DETR."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,10 @@ class BasicBlock(nn.Module):
 
 
 def resnet_vd(width: int, blocks: Sequence[int], fast_stages: int = 0) -> Backbone:
-    """`fast_stages` swaps the last stages for Fast-Residual-1, as Drone-DETR's Table 5 does."""
+    """A stem of three convolutions, and shortcuts that average before they project.
+
+    `fast_stages` swaps the last stages for Fast-Residual-1, as Drone-DETR's Table 5 does.
+    """
     stem = nn.Sequential(
         ConvNorm(3, width // 2, 3, 2, nn.ReLU),
         ConvNorm(width // 2, width // 2, 3, 1, nn.ReLU),
@@ -40,4 +43,30 @@ def resnet_vd(width: int, blocks: Sequence[int], fast_stages: int = 0) -> Backbo
             first = BasicBlock(inputs, outputs, stride=2 if stage else 1, project=True)
             rest = [BasicBlock(outputs, outputs) for _ in range(blocks[stage] - 1)]
             stages.append(nn.Sequential(first, *rest))
+    return Backbone(stem, stages, widths)
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, inputs: int, inner: int, stride: int = 1) -> None:
+        super().__init__()
+        outputs = 4 * inner
+        self.body = nn.Sequential(
+            ConvNorm(inputs, inner, 1, 1, nn.ReLU),
+            ConvNorm(inner, inner, 3, stride, nn.ReLU),
+            ConvNorm(inner, outputs),
+        )
+        self.shortcut = ConvNorm(inputs, outputs, 1, stride) if inputs != outputs else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.relu(self.body(features) + self.shortcut(features))
+
+
+def bottleneck_resnet(width: int, blocks: Sequence[int]) -> Backbone:
+    stem = nn.Sequential(ConvNorm(3, width, 7, 2, nn.ReLU), nn.MaxPool2d(3, 2, 1))
+    widths = [4 * width * 2**stage for stage in range(4)]
+    stages = []
+    for stage, (inputs, outputs) in enumerate(zip([width, *widths], widths, strict=False)):
+        first = Bottleneck(inputs, outputs // 4, stride=2 if stage else 1)
+        rest = [Bottleneck(outputs, outputs // 4) for _ in range(blocks[stage] - 1)]
+        stages.append(nn.Sequential(first, *rest))
     return Backbone(stem, stages, widths)

@@ -40,7 +40,7 @@ def plot_curves(rows: Sequence[Row], title: str) -> Figure:
 
 
 def _draw(axes: Axes, rows: Sequence[Row], series: dict[str, str], title: str) -> None:
-    axes.set_prop_cycle(color=_OKABE_ITO)
+    axes.set_prop_cycle(color=_OKABE_ITO * 2, linestyle=["-"] * 8 + ["--"] * 8)
     steps, marker = [row["step"] for row in rows], "o" if len(rows) < 12 else None
     for name, label in series.items():
         axes.plot(steps, [row[name] for row in rows], label=label, marker=marker, linewidth=1.2)

@@ -19,14 +19,14 @@ LEAST_VISIBLE = 0.4  # a box with less of its area in the crop becomes backgroun
 
 
 class Example(NamedTuple):
-    image: Tensor  # (1 or 3, side, side) from 0 to 1
+    image: Tensor  # (1 or 3, H, W) from 0 to 1
     boxes: Tensor  # (N, 4) xyxy
     labels: Tensor  # (N,)
 
 
 def whole_frame(pixels: Pixels, objects: Objects, side: int, prepare: Preprocessing) -> Example:
     """No augmentation: the frame, stretched to a square."""
-    return _stretched(_example(pixels, objects, prepare), side)
+    return _stretched(_example(pixels, objects, prepare), side, side)
 
 
 _RT_DETR_TRANSFORMS = v2.Compose(
@@ -45,7 +45,24 @@ def rt_detr_view(pixels: Pixels, objects: Objects, side: int, prepare: Preproces
     image, xyxy, labels = _example(pixels, objects, prepare)
     boxes = tv_tensors.BoundingBoxes(xyxy, format="XYXY", canvas_size=pixels.shape[:2])
     image, target = _RT_DETR_TRANSFORMS(image, {"boxes": boxes, "labels": labels})
-    return _stretched(Example(image, target["boxes"].as_subclass(Tensor), target["labels"]), side)
+    return _stretched(
+        Example(image, target["boxes"].as_subclass(Tensor), target["labels"]), side, side
+    )
+
+
+def salience_view(pixels: Pixels, objects: Objects, side: int, prepare: Preprocessing) -> Example:
+    """Salience DETR's augmentation: crop half of the time, shrink by up to 0.6, flip."""
+    if _chance(0.5):
+        # Cuts of 384 to 600 px from an image resized to a short side of 400 to 600.
+        height, width = pixels.shape[:2]
+        unit = min(height, width) / _uniform(400, 600)
+        cut = [max(1, min(length, round(_uniform(384, 600) * unit))) for length in (width, height)]
+        left, top = int(_uniform(0, width - cut[0])), int(_uniform(0, height - cut[1]))
+        pixels, objects = _cropped(pixels, objects, left, top, cut[0], cut[1])
+    width, height = prepare.resized(pixels.shape[1], pixels.shape[0])
+    shrink = _uniform(0.6, 1)
+    size = (max(1, round(width * shrink)), max(1, round(height * shrink)))
+    return _maybe_flipped(_stretched(_example(pixels, objects, prepare), *size))
 
 
 def random_crop(pixels: Pixels, objects: Objects, side: int, prepare: Preprocessing) -> Example:
@@ -60,19 +77,8 @@ def random_crop(pixels: Pixels, objects: Objects, side: int, prepare: Preprocess
         x, y = (_uniform(0, length) - window / 2 for length in (width, height))
     left, top = max(0, min(int(x), width - window)), max(0, min(int(y), height - window))
 
-    patch = pixels[top : top + window, left : left + window]
-    if patch.shape[:2] != (window, window):
-        patch = np.pad(
-            patch, [(0, window - length) for length in patch.shape[:2]] + [(0, 0)], "edge"
-        )
-    shifted = objects.boxes - [left, top, left, top]
-    inside = Objects.of(shifted.clip(0, window), objects.labels)
-    inside = inside[inside.areas >= LEAST_VISIBLE * (shifted[:, 2:] - shifted[:, :2]).prod(1)]
-
-    image, boxes, labels = whole_frame(patch, inside, side, prepare)
-    if _chance(0.5):
-        image = image.flip(2)
-        boxes[:, [0, 2]] = side - boxes[:, [2, 0]]
+    patch, inside = _cropped(pixels, objects, left, top, window, window)
+    image, boxes, labels = _maybe_flipped(whole_frame(patch, inside, side, prepare))
     return Example(_relit(image), boxes, labels)
 
 
@@ -101,10 +107,31 @@ def _example(pixels: Pixels, objects: Objects, prepare: Preprocessing) -> Exampl
     return Example(prepare.to_tensor(pixels), boxes, torch.tensor(objects.labels))
 
 
-def _stretched(example: Example, side: int) -> Example:
-    height, width = example.image.shape[1:]
-    boxes = example.boxes * torch.tensor([side / width, side / height] * 2)
-    return Example(resize(example.image, side, side), boxes, example.labels)
+def _cropped(
+    pixels: Pixels, objects: Objects, left: int, top: int, width: int, height: int
+) -> tuple[Pixels, Objects]:
+    patch = pixels[top : top + height, left : left + width]
+    if patch.shape[:2] != (height, width):
+        patch = np.pad(
+            patch, [(0, height - len(patch)), (0, width - patch.shape[1]), (0, 0)], "edge"
+        )
+    shifted = objects.boxes - [left, top, left, top]
+    inside = Objects.of(shifted.clip(0, [width, height] * 2), objects.labels)
+    return patch, inside[inside.areas >= LEAST_VISIBLE * (shifted[:, 2:] - shifted[:, :2]).prod(1)]
+
+
+def _stretched(example: Example, width: int, height: int) -> Example:
+    old_height, old_width = example.image.shape[1:]
+    boxes = example.boxes * torch.tensor([width / old_width, height / old_height] * 2)
+    return Example(resize(example.image, width, height), boxes, example.labels)
+
+
+def _maybe_flipped(example: Example) -> Example:
+    if not _chance(0.5):
+        return example
+    boxes = example.boxes.clone()
+    boxes[:, [0, 2]] = example.image.shape[2] - boxes[:, [2, 0]]
+    return Example(example.image.flip(2), boxes, example.labels)
 
 
 def _uniform(low: float, high: float) -> float:

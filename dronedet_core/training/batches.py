@@ -7,13 +7,24 @@ from torch import Tensor
 
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.images import Pixels
-from dronedet_core.inference.preprocessing import Preprocessing
-from dronedet_core.training.augmentation import mosaic, random_crop, rt_detr_view, whole_frame
+from dronedet_core.inference.preprocessing import Preprocessing, padded
+from dronedet_core.training.augmentation import (
+    mosaic,
+    random_crop,
+    rt_detr_view,
+    salience_view,
+    whole_frame,
+)
 from dronedet_core.training.recipes import Recipe
 from dronedet_core.training.targets import Targets
 
 CACHE_BYTES = 2**30  # decoding a frame costs far more than cropping it
-_VIEWS = {"rt-detr": rt_detr_view, "crops": random_crop, "none": whole_frame}
+_VIEWS = {
+    "rt-detr": rt_detr_view,
+    "salience": salience_view,
+    "crops": random_crop,
+    "none": whole_frame,
+}
 
 
 class Batches(torch.utils.data.Dataset[tuple[Tensor, Targets]]):
@@ -44,11 +55,18 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Targets]]):
                 torch.default_generator.manual_seed(int(random.integers(2**63)))
                 objects = self.frames[index].objects
                 examples.append(view(self._read(index), objects, side, self.preprocessing))
-        if len(examples) % 4 == 0 and random.random() < recipe.mosaic_share:
+        if (
+            recipe.augmentation == "crops"
+            and len(examples) % 4 == 0
+            and random.random() < recipe.mosaic_share
+        ):
             examples = [mosaic(examples[at : at + 4]) for at in range(0, len(examples), 4)]
         images, boxes, labels = zip(*examples, strict=True)
-        normalised = [self.preprocessing.normalise(image) for image in images]
-        return torch.stack(normalised), Targets.of(boxes, labels)
+        height, width = (max(image.shape[axis] for image in images) for axis in (1, 2))
+        if len(images) == 1:  # BatchNorm needs two cells, even at stride 64
+            width = max(width, 96)
+        inputs = [padded(self.preprocessing.normalise(image), width, height) for image in images]
+        return torch.stack(inputs), Targets.of(boxes, labels)
 
     def _frame_at(self, position: int) -> int:
         epoch, place = divmod(position, len(self.frames))

@@ -19,6 +19,13 @@ def fit_to_data(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Preprocessing
     if not len(boxes):
         raise InputError(f"{dataset.name} has no boxes to learn from.")
     grey = not any(is_colourful(frame.read()) for frame in dataset.spread(32).frames)
+    if recipe.augmentation == "salience":
+        short = np.median([min(frame.width, frame.height) for frame in dataset.frames])
+        size = recipe.size or int(np.clip(32 * round(short / 32), 64, 800))
+        preprocessing = Preprocessing(
+            size=size, keep_shape=True, grey=grey, imagenet_statistics=True
+        )
+        return recipe.changed({"size": size}), preprocessing
     if recipe.augmentation != "crops":
         recipe = recipe.changed({"size": recipe.size or 640})
         return recipe, Preprocessing(size=recipe.size, grey=grey)

@@ -11,6 +11,7 @@ from dronedet_core.training.denoising import Denoiser
 from dronedet_core.training.dense_loss import dense_loss
 from dronedet_core.training.matcher import Pairs, match
 from dronedet_core.training.recipes import Recipe
+from dronedet_core.training.salience_loss import SALIENCE_LOSSES, filtering_losses
 from dronedet_core.training.set_loss import CLASS_LOSSES, set_loss
 from dronedet_core.training.targets import Targets
 
@@ -30,11 +31,12 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         self.class_loss = CLASS_LOSSES[recipe.class_loss]
+        self.salience_loss = SALIENCE_LOSSES[recipe.salience_loss]
         budget = recipe.denoising_queries
         self.denoiser = Denoiser(classes, width, budget) if budget else None
 
-    def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
-        """The named terms of the loss, already weighted."""
+    def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], Outputs]:
+        """The named terms of the loss, already weighted, and the outputs that they came from."""
         extra = None
         if self.denoiser and targets.labels.shape[1]:
             extra = self.denoiser(targets, (images.shape[3], images.shape[2]))
@@ -42,7 +44,7 @@ class Objective(nn.Module):
         if not (outputs.final.logits.sum() + outputs.final.boxes.sum()).isfinite():
             raise DivergedError
         with full_precision(images):
-            return self.losses(outputs, targets)
+            return self.losses(outputs, targets), outputs
 
     def losses(self, outputs: Outputs, targets: Targets) -> dict[str, Tensor]:
         grid, selection = outputs.encoded.grid, outputs.selection
@@ -61,6 +63,10 @@ class Objective(nn.Module):
         else:
             terms["proposal_class"], terms["proposal_box"] = dense_loss(
                 selection.token_logits, selection.token_boxes, targets, grid
+            )
+        if filtering := outputs.encoded.filtering:
+            terms |= filtering_losses(
+                filtering, selection.token_logits, targets, grid, self.salience_loss
             )
         if self.denoiser:
             terms["denoising"] = layers.new_zeros(())

@@ -17,12 +17,13 @@ from dronedet_core.models.config import ModelConfig
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.presets import named_config
 from dronedet_core.training.fit_to_data import fit_to_data
+from dronedet_core.training.imagenet import IMAGENET, load_imagenet
 from dronedet_core.training.objective import Objective
-from dronedet_core.training.pretrained import IMAGENET, copy_weights, load_imagenet
+from dronedet_core.training.pretrained import copy_weights
 from dronedet_core.training.recipes import Recipe, recipe_for
 from dronedet_core.training.trainer import Trainer
 
-DEFAULT_MODEL = "drone-detr-nano"
+DEFAULT_MODEL = "gm-detr-nano"
 DEFAULT_MINUTES = 5.0  # for a recipe that has no number of epochs
 
 
@@ -91,7 +92,7 @@ def make_plan(
         config = named_config(preset)
     request = _Request(**dict(config), recipe=recipe_for(preset, config)).changed(changes)
     config = ModelConfig(**request.model_dump(exclude={"recipe"}))
-    if request.recipe.augmentation == "crops" and config.queries.kind == "anchor":
+    if request.recipe.augmentation == "crops" and not config.any_size:
         raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")
     recipe, preprocessing = fit_to_data(request.recipe, dataset)
 
@@ -102,8 +103,9 @@ def make_plan(
         pretrained = copy_weights(model, dataset.classes, source)
     elif init:
         pretrained = load_imagenet(model, config)
-    statistics = source.header.preprocessing.imagenet_statistics if source else bool(init)
-    preprocessing = preprocessing.changed({"imagenet_statistics": statistics})
+    statistics = source.header.preprocessing.imagenet_statistics if source else True
+    if init:  # pretrained weights decide; otherwise the recipe does
+        preprocessing = preprocessing.changed({"imagenet_statistics": statistics})
     header = Header(
         preset=preset, config=config, classes=dataset.classes, preprocessing=preprocessing
     )

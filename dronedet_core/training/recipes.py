@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from dronedet_core.inference.preprocessing import Side
-from dronedet_core.models.config import ModelConfig, PeakQueriesConfig
+from dronedet_core.models.config import ModelConfig
 from dronedet_core.settings import Settings
 
 
@@ -15,23 +15,26 @@ class Recipe(Settings):
 
     epochs: int | None = Field(default=72, ge=1)  # the length of a run for which none is given
     batch_size: int = Field(default=16, ge=1, le=4096)
-    augmentation: Literal["rt-detr", "crops", "none"] = "rt-detr"
-    size: Side | None = 640  # of the input, or of a crop; None lets crops follow the data
+    augmentation: Literal["rt-detr", "salience", "crops", "none"] = "rt-detr"
+    size: Side | None = 640  # of the input, its short side or a crop; None follows the data
     scale: float | None = Field(default=None, ge=0.01, le=4)  # of crops; None follows the data
     mosaic_share: float = Field(default=0.0, ge=0, le=1)  # of steps that join crops in fours
 
     rate: float = Field(default=1e-4, gt=0)
     pretrained_backbone_factor: float = Field(default=0.1, ge=0)  # on the rate
+    freeze_pretrained: bool = False  # a pretrained backbone's norms, stem and first stage
+    offset_factor: float = Field(default=1.0, ge=0)  # on the rate of attention's sampling offsets
     weight_decay: float = Field(default=1e-4, ge=0)
     gradient_clip: float = Field(default=0.1, gt=0)
     warmup_steps: int = Field(default=2000, ge=0)
-    schedule: Literal["constant", "cosine", "linear-tail"] = "constant"
+    schedule: Literal["constant", "step", "cosine", "linear-tail"] = "constant"
     floor: float = Field(default=0.0, ge=0, le=1)  # the last rate, as a share of the first
     ema_decay: float = Field(default=0.9999, ge=0, lt=1)  # 0 turns averaging off
     ema_ramp: int = Field(default=2000, ge=1)
     bf16: bool = True  # only ever where the hardware has it natively
 
     class_loss: Literal["varifocal", "matchability"] = "varifocal"
+    salience_loss: Literal["soft-focal", "printed"] = "soft-focal"
     denoising_queries: int = Field(default=100, ge=0, le=1000)
 
     def rate_factor(self, step: int, progress: float) -> float:
@@ -40,13 +43,28 @@ class Recipe(Settings):
         warmup = min(1.0, max((step + 1) / (self.warmup_steps + 1), progress / 0.1))
         decay = {
             "constant": 1.0,
+            "step": float(progress < 10 / 12),
             "cosine": (1 + math.cos(math.pi * progress)) / 2,
             "linear-tail": min(1.0, (1 - progress) / 0.6),
         }[self.schedule]
         return warmup * (self.floor + (1 - self.floor) * decay)
 
 
+_SALIENCE = Recipe(
+    epochs=12,
+    batch_size=10,
+    augmentation="salience",
+    size=800,
+    freeze_pretrained=True,
+    offset_factor=0.1,
+    warmup_steps=1000,
+    schedule="step",
+    floor=0.1,
+    ema_decay=0,
+)
 RECIPES = {
+    "salience-detr": _SALIENCE,
+    "gm-detr": _SALIENCE.changed({"epochs": 120, "batch_size": 4, "size": None}),
     "rt-detr": Recipe(),
     "drone-detr": Recipe(epochs=200, batch_size=4, schedule="cosine", floor=0.1),
     "crop": Recipe(
@@ -72,6 +90,6 @@ RECIPES = {
 
 def recipe_for(preset: str, config: ModelConfig) -> Recipe:
     """Nano models learn from crops; paper-size ones, and their ablation rows, by their paper."""
-    if isinstance(config.queries, PeakQueriesConfig):
+    if config.any_size:
         return RECIPES["crop"]
     return RECIPES.get(preset.partition(":")[0].removesuffix("-nano"), RECIPES["rt-detr"])

@@ -8,7 +8,7 @@ from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import RUN_CHECKPOINT, find_checkpoint, shipped_weights
 from dronedet_core.inference.detector import Detector
 
-OPENING_PAIR = ("rt-detr-nano-sky", "drone-detr-nano-sky")
+OPENING_PAIR = ("salience-detr-nano-sky", "gm-detr-nano-sky")
 
 
 class Shelf:

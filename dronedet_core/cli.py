@@ -1,5 +1,6 @@
 """The `dronedet` command. Imports wait inside each command, so that help appears at once."""
 
+import io
 import json
 import logging
 import sys
@@ -92,7 +93,9 @@ def predict(
     from dronedet_core.inference.predict_files import predict_files
 
     report = predict_files(Detector.load(checkpoint, device), source, out, threshold)
-    log.info(f"Wrote {report.detections} detections in {report.images} images to {out}.")
+    log.info(
+        f"Wrote {report.detections} detections in {report.images} images to {report.written_to}."
+    )
     if report.interrupted:
         raise KeyboardInterrupt
     if report.problems:
@@ -108,6 +111,7 @@ def evaluate(
 ) -> None:
     """Score a detector with pycocotools, in COCO's and GM-DETR's size bins."""
     from dronedet_core.analysis.scores import MOST_DETECTIONS, score, score_table
+    from dronedet_core.data.dataset import check_classes
     from dronedet_core.data.sources import open_dataset
     from dronedet_core.inference.detections import SCORING_THRESHOLD
     from dronedet_core.inference.results import read_results
@@ -116,10 +120,12 @@ def evaluate(
     _report_notes(dataset)
     if checkpoint.lower().endswith(".json"):
         detections = read_results(Path(checkpoint), dataset)
+        check_classes(detections[0].classes, dataset)
     else:
         from dronedet_core.inference.detector import Detector
 
         detector = Detector.load(checkpoint, device)
+        check_classes(detector.header.classes, dataset)
         frames = tqdm(dataset.frames, unit="image", leave=False, disable=None)
         detections = [detector.predict(frame.read(), SCORING_THRESHOLD) for frame in frames]
     scores = score(detections, dataset)
@@ -176,6 +182,8 @@ def _report_notes(*datasets: "Dataset | None") -> None:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Show messages on standard error, and end on an error that users can mend in one sentence."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every code page has "²"
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     try:

@@ -18,5 +18,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(scratch)):
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
         scratch.unlink(missing_ok=True)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,14 @@ def test_a_batch_depends_on_its_seed_and_step_alone(tmp_path):
     assert not torch.equal(first[3][0], earlier)
     assert not torch.equal(first[3][0], other[3][0])
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_worker_process_gets_the_same_batches(tmp_path):
+    source = batches(tmp_path, "crop")
+    assert torch.equal(pickle.loads(pickle.dumps(source))[1][0], source[1][0])
+    (from_worker,) = torch.utils.data.DataLoader(source, None, sampler=[1], num_workers=1)
+    assert torch.equal(from_worker[0], source[1][0])
+    assert from_worker[1].divisor == source[1][1].divisor
 
 
 def test_an_epoch_shows_each_frame_once(tmp_path):

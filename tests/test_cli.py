@@ -83,6 +83,22 @@ def test_a_bad_image_is_named_and_the_rest_are_processed(dronedet, tmp_path):
     assert (tmp_path / "found.json").read_text() == before
 
 
+@pytest.mark.parametrize(
+    ("content", "replaced"),
+    [
+        ("[]", True),
+        ('[{"bbox": [1, 2, 3, 4], "score": 1}]', True),
+        ('["a.png"]', False),
+        ('[{"a": {"score": 1}}]', False),
+    ],
+)
+def test_predict_replaces_results_and_nothing_else(dronedet, tmp_path, content, replaced):
+    write_coco(tmp_path, 1)
+    (tmp_path / "out.json").write_text(content)
+    dronedet(f"predict {SHIPPED} images --out out.json")
+    assert ((tmp_path / "out.json").read_text() != content) == replaced
+
+
 def test_ctrl_c_keeps_the_results_so_far(dronedet, tmp_path, monkeypatch):
     write_coco(tmp_path, 3)
     predict = Detector.predict
@@ -94,7 +110,8 @@ def test_ctrl_c_keeps_the_results_so_far(dronedet, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Detector, "predict", interrupted)
     assert dronedet(f"predict {SHIPPED} images --out found.json --threshold 0")[0] == 130
-    rows = json.loads((tmp_path / "found.json").read_text())
+    assert not (tmp_path / "found.json").exists()
+    rows = json.loads((tmp_path / "found.partial.json").read_text())
     assert {row["file_name"] for row in rows} == {"0.png", "1.png"}
 
 
@@ -111,6 +128,7 @@ def test_ctrl_c_keeps_the_results_so_far(dronedet, tmp_path, monkeypatch):
         ("train train.json --out run --model yolo", "choose from rt-detr"),
         ("train train.json --out run --set rate", "KEY=VALUE"),
         ("train train.json --out run --set recipe.rate=fast", "recipe.rate"),
+        ("train train.json --out run --set encoder.repvgg_blocks=9", "would change nothing"),
         ("simulate --out images", "not empty"),
         ("simulate --out scenes --scene parade", "dense"),
     ],

@@ -80,6 +80,18 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, edit, message):
         open_dataset(edited(tmp_path, edit))
 
 
+def test_an_impossible_area_is_replaced_by_the_boxs(tmp_path):
+    path = edited(
+        tmp_path, lambda labels: labels["annotations"][0].update(area=-1, bbox=[0, 0, 3, 4])
+    )
+    assert open_dataset(path).frames[0].objects.areas[0] == 12
+
+
+def test_classes_that_only_punctuation_tells_apart_are_never_merged_silently(tmp_path):
+    with pytest.raises(InputError, match="rename one"):
+        open_dataset(write_coco(tmp_path, 1, categories=[(1, "1.5kg"), (2, "15kg")]))
+
+
 def test_a_folder_gives_its_splits_and_never_one_for_the_other(tmp_path):
     write_coco(tmp_path, 3)
     assert open_validation(tmp_path) is None

@@ -146,6 +146,15 @@ def test_any_shape_of_blank_frame_holds_nothing(shipped, shape):
     assert len(shipped.predict(np.full(shape, 7000, np.uint16))) == 0
 
 
+def test_a_grey_trained_model_says_once_that_its_input_is_not_grey(caplog):
+    detector = Detector.load("rt-detr-nano-sky", "cpu")
+    detector.predict(np.full((32, 32, 3), (89, 90, 85), np.uint8))
+    assert not caplog.text
+    for _ in range(2):
+        detector.predict(np.full((32, 32, 3), (200, 90, 20), np.uint8))
+    assert caplog.text.count("learned from grey images") == 1
+
+
 def test_threads_that_share_a_detector_get_their_own_traces():
     detector = Detector.load("drone-detr-nano-sky", "cpu")
     images = [np.zeros((32 * count, 64), np.uint8) for count in (1, 2, 3, 4)] * 2

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from dronedet_core.models.build import build_model
-from dronedet_core.models.fcaf import FusionBlock, PooledGate
+from dronedet_core.models.fcaf import FCAF, FusionBlock, PooledGate
 from dronedet_core.models.layers import zeroed
 from dronedet_core.models.presets import named_config
 
@@ -29,3 +29,9 @@ def test_the_dilated_chain_spans_13_cells():
     reached = features.grad[0].any(0)
     assert reached[4:17, 4:17].all()
     assert reached.sum() == 13 * 13
+
+
+def test_a_merge_adds_the_blocks_input_to_their_output():
+    merge, (fine, upsampled) = FCAF(16, blocks=2, groups=4).eval(), torch.randn(2, 1, 16, 5, 7)
+    zeroed(merge.blocks), zeroed(merge.gate)
+    assert_close(merge(fine, upsampled), merge.reduce(torch.cat([fine, upsampled], 1)) / 2)

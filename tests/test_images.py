@@ -30,6 +30,19 @@ def test_a_tiny_hot_spot_survives_16_bits_and_dead_pixels(tmp_path, suffix, leve
     assert pixels[0, -1] == pytest.approx(255 * (high - low) / (spot - low), abs=1)
 
 
+@pytest.mark.parametrize(
+    ("kind", "mark"), [(np.uint16, 0), (np.uint16, 65535), (np.float32, -9999)]
+)
+def test_a_border_with_no_data_does_not_flatten_the_frame(kind, mark):
+    counts = thermal(6743, 7077, 7400).astype(kind)
+    bordered = read_image(np.pad(counts, 4, constant_values=mark))
+    assert np.array_equal(bordered[4:-4, 4:-4], read_image(counts))
+
+
+def test_spots_on_true_black_survive():
+    assert read_image(thermal(0, 0, 900))[20:23, 30:33].min() == 255
+
+
 def test_the_peak_of_a_target_is_not_clipped():
     counts = thermal()
     counts[21, 31] = 13000
@@ -43,7 +56,11 @@ def test_16_bit_rgb_keeps_its_depth(tmp_path):
     codec.height, codec.width, codec.pix_fmt = 60, 80, "rgb48be"
     frame = av.VideoFrame.from_ndarray(np.dstack([counts] * 3), format="rgb48be")
     (tmp_path / "deep.png").write_bytes(b"".join(map(bytes, codec.encode(frame))))
-    assert np.array_equal(to_grey(read_image(tmp_path / "deep.png")), read_image(counts))
+    (tmp_path / "deep.ppm").write_bytes(
+        b"P6 80 60 65535\n" + counts.repeat(3).astype(">u2").tobytes()
+    )
+    for name in ("deep.png", "deep.ppm"):
+        assert np.array_equal(to_grey(read_image(tmp_path / name)), read_image(counts))
 
 
 def test_a_float_tiff_with_a_nan(tmp_path):
@@ -110,6 +127,15 @@ def test_archive_debris_is_skipped(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_images(tmp_path) == [tmp_path / name for name in names[:2]]
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    for name in ("set", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/x.png").touch()
+    (tmp_path / "set/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "set")
+    assert find_images(tmp_path / "set") == [tmp_path / "set/link/x.png"]
 
 
 def test_a_real_radiometric_frame_fills_the_range(real_data):

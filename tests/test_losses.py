@@ -133,3 +133,28 @@ def test_one_image_with_no_boxes_or_900_tiny_ones_has_a_finite_loss_in_bf16(name
     assert loss.dtype == torch.float32
     assert 0 < loss.item() < math.inf
     assert all(p.grad.isfinite().all() for p in objective.parameters() if p.grad is not None)
+
+
+def terms_of(name, **recipe_changes):
+    torch.manual_seed(0)
+    config = PRESETS[name].changed({"width": 32, "backbone.width": 8})
+    recipe = recipe_for(name, config).changed(recipe_changes)
+    images, model = torch.rand(1, 3, 64, 96), build_model(config, 1)
+    targets = Targets.of([torch.tensor([[30.0, 20, 60, 40]] * 4)], [torch.zeros(4).long()])
+    return Objective(model, recipe, 1, 32)(images, targets)[0]
+
+
+def test_the_denoising_loss_does_not_grow_with_the_number_of_groups():
+    few, many = (terms_of("rt-detr", denoising_queries=count)["denoising"] for count in (20, 200))
+    assert (many / few).item() == pytest.approx(1, abs=0.25)
+
+
+def test_the_printed_salience_loss_is_a_switch_of_the_recipe():
+    usual, printed = (terms_of("salience-detr", salience_loss=k) for k in ("soft-focal", "printed"))
+    assert [name for name in usual if usual[name] != printed[name]] == ["salience"]
+
+
+def test_a_large_box_on_a_single_fine_level_fades_out_before_its_window_ends():
+    grid = Grid.of([torch.empty(1, 1, 64, 64)], [4], torch.empty(1, 3, 256, 256))
+    heat = gaussians(torch.tensor([[130.0, 130, 100, 100]]), grid)[1].view(7, 7)
+    assert heat[0].max() < 0.1

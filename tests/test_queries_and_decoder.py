@@ -47,10 +47,10 @@ def test_only_local_maxima_keep_their_score():
 
 
 def test_the_first_anchor_side_is_a_setting():
-    for share in (0.05, 0.0125):
+    for share in (0.05, 0.005):
         model = build_model(SMALL_PAPER_MODEL.changed({"queries.finest_side": share}), 1).eval()
-        anchors = model.queries.anchors(model(torch.rand(1, 3, 64, 96)).encoded.grid)
-        assert_close(anchors[:, 2].unique(), share * torch.tensor([1.0, 2, 4]))
+        widths = model(torch.rand(1, 3, 64, 96)).selection.proposals.boxes[0, :, 2]
+        assert_close(widths.unique(), 96 * share * torch.tensor([1.0, 2, 4]))
 
 
 @pytest.mark.parametrize("config", MODELS)

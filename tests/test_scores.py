@@ -6,7 +6,7 @@ from scenes import write_coco
 
 from dronedet_core.analysis.matching import best_threshold, match
 from dronedet_core.analysis.scores import score, score_table
-from dronedet_core.data.dataset import Category, Dataset, Frame, Objects
+from dronedet_core.data.dataset import Category, Dataset, Frame, Objects, check_classes
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detections import Detections
@@ -77,8 +77,16 @@ def test_classes_meet_by_name_whatever_their_order_and_spelling():
     dataset = truth(squares(8), ["other-vehicle", "car"])
     assert score([found(squares(8), None, ["Car", "OtherVehicle"], 1)], dataset)["AP"] > 0.999
     assert score([found(squares(8), None, ["Car", "OtherVehicle"], 0)], dataset)["AP"] == 0
-    with pytest.raises(InputError, match=r"\(drone\) are not the data's \(other-vehicle, car\)"):
-        score([found(squares(8))], dataset)
+
+
+def test_classes_that_do_not_meet_are_named(caplog):
+    dataset = truth(squares(8), ["drone", "bird", "kite"])
+    check_classes(classes("Drone", "bird"), dataset)
+    assert not caplog.text, "the data has no kite to miss"
+    check_classes(classes("uav", "bird"), dataset)
+    assert "drone will score 0: not among the detector's classes (uav, bird)" in caplog.text
+    with pytest.raises(InputError, match=r"\(uav\) are not the data's \(drone, bird, kite\)"):
+        check_classes(classes("uav"), dataset)
 
 
 def test_a_five_pixel_box_two_pixels_off_is_found_by_its_centre_only():
@@ -112,3 +120,14 @@ def test_results_find_their_image_by_the_tail_of_its_path(tmp_path, name):
     (tmp_path / "found.json").write_text(json.dumps([row | {"file_name": "9.png"}]))
     with pytest.raises(InputError, match=r"'9\.png', which is not in"):
         read_results(tmp_path / "found.json", dataset)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["other/1.png"], "is not in"), (["a/images/1.png", "b/images/1.png"], "one such")],
+)
+def test_results_for_a_namesake_in_another_folder_are_refused(tmp_path, names, message):
+    row = {"category_id": 7, "bbox": [1, 2, 3, 4], "score": 0.5}
+    (tmp_path / "found.json").write_text(json.dumps([row | {"file_name": name} for name in names]))
+    with pytest.raises(InputError, match=message):
+        read_results(tmp_path / "found.json", open_dataset(write_coco(tmp_path, 3)))

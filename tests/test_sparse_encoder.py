@@ -66,6 +66,15 @@ def test_every_layer_samples_the_input_and_passed_over_tokens_gain_the_backgroun
     assert refined.tolist() == sorted(encoded.filtering.kept[0][0].tolist())
 
 
+def test_dense_attention_takes_the_top_300_by_class_logit_times_salience_logit():
+    model, seen = narrow("salience-detr"), []
+    model.encoder.layers[0].register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    filtering = model(torch.rand(1, 3, 256, 256)).encoded.filtering
+    content, likeliest = seen[0], seen[3]
+    product = model.queries.classify(content).amax(-1) * filtering.salience[:, filtering.kept[0][0]]
+    assert torch.equal(likeliest, product.topk(300).indices)
+
+
 def test_the_background_table_covers_a_map_of_any_size():
     grid = Grid.of([torch.empty(1, 1, 3, 10)], [4], torch.empty(1, 3, 12, 40))
     assert len(BackgroundEmbedding(8, entries=10)(grid).unique(dim=0)) == 30
@@ -136,6 +145,9 @@ def test_relation_embedded_attention_is_unchanged_by_translation():
         return attention(query, grid.cells[None, None, 20 * row + column], tokens, grid, relations)
 
     assert_close(read(6, 7), read(13, 9))
+    before = read(6, 7)
+    relations.size.fill_(30)
+    assert (read(6, 7) - before).abs().max() > 1e-3, "the predicted box must matter"
 
 
 def test_encoder_attention_agrees_with_grid_sample():

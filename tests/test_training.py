@@ -1,5 +1,6 @@
 import csv
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,10 +10,11 @@ from scenes import write_coco
 from dronedet_core import Detector
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
+from dronedet_core.models.deformable_attention import PointSampler
 from dronedet_core.models.presets import PRESETS
 from dronedet_core.training.loop import train
 from dronedet_core.training.objective import Objective
-from dronedet_core.training.plan import Length, run_length
+from dronedet_core.training.plan import Length, make_plan, run_length
 from dronedet_core.training.recipes import RECIPES
 from dronedet_core.training.trainer import MovingAverage, Trainer
 
@@ -77,6 +79,18 @@ def test_fine_tuning_takes_the_model_from_the_checkpoint_and_the_classes_from_th
     assert (header.preset, header.classes) == ("rt-detr-nano", dataset.classes)
 
 
+def test_continuing_a_run_that_began_at_random_leaves_its_backbone_free(dataset, tmp_path):
+    changes = QUICK | {"width": 32, "backbone.width": 8, "neck.blocks": 1}
+    quick_run(dataset, tmp_path / "run", "gm-detr", changes=changes, steps=1)
+    plan = make_plan(dataset, None, {}, tmp_path / "run", seed=0)
+    assert plan.pretrained == set(plan.model.state_dict())
+    groups = plan.trainer(torch.device("cpu")).optimiser.param_groups
+    assert all(parameter.requires_grad for parameter in plan.model.parameters())
+    slow = {p for group in groups if group["full_rate"] < 1e-4 for p in group["params"]}
+    samplers = [module for module in plan.model.modules() if isinstance(module, PointSampler)]
+    assert slow == {p for sampler in samplers for p in sampler.offsets.parameters()}
+
+
 def test_a_run_is_never_overwritten(dataset, tmp_path):
     quick_run(dataset, tmp_path / "run")
     before = (tmp_path / "run/model.safetensors").read_bytes()
@@ -85,6 +99,31 @@ def test_a_run_is_never_overwritten(dataset, tmp_path):
     assert (tmp_path / "run/model.safetensors").read_bytes() == before
     with pytest.raises(InputError, match="cannot be written"):
         quick_run(dataset, tmp_path / "run/curves.png/inner")
+
+
+def test_curves_that_cannot_be_replaced_cost_a_warning_only(dataset, tmp_path, monkeypatch, caplog):
+    replace = Path.replace
+
+    def locked(scratch, path):
+        if path.suffix == ".csv":
+            raise PermissionError(13, "Access is denied", str(scratch))
+        return replace(scratch, path)
+
+    monkeypatch.setattr(Path, "replace", locked)
+    quick_run(dataset, tmp_path / "run")
+    assert Detector.load(tmp_path / "run").header.training["steps"] == 3
+    assert f"{tmp_path / 'run/curves.csv'} could not be updated" in caplog.text
+
+
+def test_a_cut_image_is_skipped_in_training_and_refused_in_validation(tmp_path, caplog):
+    labels, image = write_coco(tmp_path, 4), tmp_path / "images/0.png"
+    image.write_bytes(image.read_bytes()[:900])
+    dataset = open_dataset(labels)
+    assert quick_run(dataset, tmp_path / "run").header.training["steps"] == 3
+    assert caplog.text.count("0.png cannot be read") == 1
+    with pytest.raises(InputError, match=r"0\.png cannot be read"):
+        quick_run(dataset, tmp_path / "other", validation=dataset)
+    assert not (tmp_path / "other").exists()
 
 
 def test_a_missing_image_is_named_before_work_starts(tmp_path):

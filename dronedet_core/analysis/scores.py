@@ -10,7 +10,6 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from dronedet_core.data.dataset import Dataset, label_map, to_xywh
-from dronedet_core.errors import InputError
 from dronedet_core.inference.detections import Detections
 
 MOST_DETECTIONS = 300  # for each image and class; COCO's own 100 is too few for a swarm
@@ -31,7 +30,7 @@ Scores = dict[str, float | None]  # from 0 to 1; None where there is no object t
 def score(detections: Sequence[Detections], dataset: Dataset, by_size: bool = True) -> Scores:
     """AP, AP50, AP75 and AR; with `by_size`, also AP_small, AP_ir_small and so on.
 
-    There is one `Detections` for each frame. Classes are matched by name.
+    There is one `Detections` for each frame. Classes are matched by name: see `check_classes`.
     """
     # pycocotools breaks ties in score by image id, so frames are numbered in that order.
     pairs = sorted(
@@ -85,9 +84,6 @@ def _result_rows(detections: Sequence[Detections], dataset: Dataset) -> list[dic
     rows = []
     for image, found in enumerate(detections):
         labels = label_map(found.classes, dataset.classes)
-        if len(labels) and (labels < 0).all():
-            ours, theirs = (", ".join(c.name for c in s.classes[:8]) for s in (found, dataset))
-            raise InputError(f"The detector's classes ({ours}) are not the data's ({theirs}).")
         columns = (labels[found.labels], to_xywh(found.boxes), found.scores)
         rows += [
             {"image_id": image, "category_id": k, "bbox": box, "area": box[2] * box[3], "score": s}

@@ -83,6 +83,12 @@ def _classes(labels: _Labels, path: Path) -> tuple[tuple[Category, ...], dict[st
     categories = [Category(id=row.id, name=row.name.strip()) for row in labels.categories]
     by_key: dict[str, Category] = {}
     for category in categories:
+        other = by_key.get(category.key, category)
+        if other.name != category.name and {str(other.id), str(category.id)} <= used:
+            raise InputError(
+                f"{path} has classes {other.name!r} and {category.name!r}, which differ only in "
+                "case or punctuation; rename one, or give both the same name."
+            )
         if category.key not in by_key or str(by_key[category.key].id) not in used:
             by_key[category.key] = category
     label = {key: index for index, key in enumerate(by_key)}
@@ -132,5 +138,6 @@ def _objects(
     )
 
     objects = Objects.of(clipped, [label_of[str(row.category_id)] for row in rows])
-    objects.areas[:] = [row.area or area for row, area in zip(rows, objects.areas, strict=True)]
+    stated = np.array([row.area or 0.0 for row in rows])
+    objects.areas[:] = np.where(np.isfinite(stated) & (stated > 0), stated, objects.areas)
     return objects[usable], np.array([bool(row.iscrowd) for row in rows], bool)[usable]

@@ -1,5 +1,6 @@
 """The one form that labelled data takes in memory, whatever it was read from."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -8,7 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dronedet_core.data.images import Pixels
+from dronedet_core.errors import InputError
 from dronedet_core.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Category(Settings):
@@ -27,6 +31,17 @@ def label_map(source: Sequence[Category], target: Sequence[Category]) -> NDArray
     """For each class of `source`, the label of its namesake in `target`, or -1."""
     labels = {category.key: label for label, category in enumerate(target)}
     return np.array([labels.get(category.key, -1) for category in source], np.int64)
+
+
+def check_classes(detected: Sequence[Category], dataset: "Dataset") -> None:
+    """Refuse to score classes that never meet, and warn of those that can only be missed."""
+    known = label_map(dataset.classes, detected) >= 0
+    ours, theirs = (", ".join(c.name for c in side[:8]) for side in (detected, dataset.classes))
+    if detected and not known.any():
+        raise InputError(f"The detector's classes ({ours}) are not the data's ({theirs}).")
+    present = np.unique(np.concatenate([frame.objects.labels for frame in dataset.frames]))
+    if lost := [dataset.classes[label].name for label in present if not known[label]]:
+        log.warning(f"{', '.join(lost)} will score 0: not among the detector's classes ({ours}).")
 
 
 def to_xywh(xyxy: np.ndarray) -> np.ndarray:

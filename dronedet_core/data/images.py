@@ -15,7 +15,18 @@ Pixels = NDArray[np.uint8]  # (H, W, 1) grey or (H, W, 3) RGB
 ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
 
 MOST_PIXELS = 25_000_000
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    ".bmp",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
@@ -28,7 +39,7 @@ def read_image(source: ImageSource) -> Pixels:
     with _opened(Path(source)) as image:
         if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{source} holds several pages; save each as a file of its own.")
-        if image.mode.startswith("RGB") and ";16" in str(image.tile):
+        if _has_deep_colour(image):
             return _from_array(_deep_colour(Path(source)))
         return _from_pillow(image)
 
@@ -44,13 +55,18 @@ def image_size(path: Path) -> tuple[int, int]:
 
 def find_images(folder: Path) -> list[Path]:
     """Every image below `folder`, in order, without hidden files and archive debris."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
+    images, visited = [], set()
+    for root, folders, files in os.walk(folder, followlinks=True):
+        visited.add(Path(root).resolve())
+        folders[:] = sorted(
+            name for name in folders if _shown(name) and Path(root, name).resolve() not in visited
+        )
+        images += [Path(root, name) for name in files if _shown(name)]
+    return sorted(path for path in images if path.suffix.lower() in IMAGE_SUFFIXES)
+
+
+def _shown(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX"))
 
 
 def to_grey(pixels: Pixels) -> Pixels:
@@ -61,7 +77,7 @@ def to_grey(pixels: Pixels) -> Pixels:
 
 def is_colourful(pixels: Pixels) -> bool:
     """False for grey, and for the faint tint that thermal cameras and JPEG add to it."""
-    return bool(np.ptp(pixels[::4, ::4], axis=2).mean() > 12)
+    return pixels.shape[2] == 3 and bool(np.ptp(pixels[::4, ::4], axis=2).mean() > 12)
 
 
 def stretch(values: np.ndarray) -> Pixels:
@@ -71,11 +87,11 @@ def stretch(values: np.ndarray) -> Pixels:
     flatten the frame. So the scene's range is what whole 2×2 blocks reach, and lone pixels
     may widen it by half at each end. NaN counts as coldest.
     """
-    values = values.astype(np.float64)
-    finite = np.isfinite(values)
-    if not finite.any():
+    measured = _measured(values)
+    if not measured.any():
         return np.zeros(values.shape, np.uint8)
-    known = np.where(finite, values, np.median(values[finite])) if not finite.all() else values
+    values = values.astype(np.float64)
+    known = values if measured.all() else np.where(measured, values, np.median(values[measured]))
     padded = np.pad(known, ((0, known.shape[0] == 1), (0, known.shape[1] == 1), (0, 0)), "edge")
     block = [padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]
     low, high = np.maximum.reduce(block).min(), np.minimum.reduce(block).max()
@@ -83,6 +99,15 @@ def stretch(values: np.ndarray) -> Pixels:
     trusted = known[(known >= low - margin) & (known <= high + margin)]
     low, span = trusted.min(), np.ptp(trusted) or 1.0
     return np.nan_to_num((values - low) * (255 / span)).clip(0, 255).round().astype(np.uint8)
+
+
+def _measured(values: np.ndarray) -> np.ndarray:
+    """False for NaN, and for what cameras and maps write for dead, saturated or absent pixels."""
+    finite = np.isfinite(values)
+    plain = finite & (values > -9999)
+    if values.dtype.kind != "f":
+        plain &= (values != 0) & (values != 65535)
+    return plain if plain.mean() > 0.5 and np.ptp(values[plain].astype(float)) else finite
 
 
 @contextmanager
@@ -107,6 +132,12 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
 def _check_size(width: int, height: int, name: str) -> None:
     if width * height > MOST_PIXELS:
         raise InputError(f"{name} is {width}×{height}, over the limit of {MOST_PIXELS:,} pixels.")
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    layout = image.tile[0].args if image.tile else None
+    deep_ppm = image.format == "PPM" and isinstance(layout, tuple) and layout[-1] > 255
+    return image.mode.startswith("RGB") and (deep_ppm or ";16" in str(layout))
 
 
 def _deep_colour(path: Path) -> np.ndarray:

@@ -82,10 +82,14 @@ def read_checkpoint(path: Path) -> tuple[Header, Weights]:
     from dronedet_core.inference.huggingface import convert_rt_detr
 
     config, classes, weights = convert_rt_detr(path, weights)
-    preprocessing = Preprocessing(size=640)
-    return Header(
-        preset="rt-detr", config=config, classes=classes, preprocessing=preprocessing
-    ), weights
+    header = Header(
+        preset="rt-detr",
+        config=config,
+        classes=classes,
+        preprocessing=Preprocessing(size=640),
+        training={"pretrained_backbone": True},
+    )
+    return header, weights
 
 
 def _parse_header(text: str, path: Path) -> Header:

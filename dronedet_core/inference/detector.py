@@ -1,5 +1,6 @@
 """A model with all that it needs to turn an image into boxes."""
 
+import logging
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from dronedet_core.data.dataset import Category
-from dronedet_core.data.images import ImageSource, read_image
+from dronedet_core.data.images import ImageSource, Pixels, is_colourful, read_image
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import (
     RUN_CHECKPOINT,
@@ -28,6 +29,8 @@ from dronedet_core.models.build import build_model
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.presets import named_config
 
+log = logging.getLogger(__name__)
+
 _USUAL_INPUT = {
     "peak": Preprocessing(),
     "anchor": Preprocessing(size=640),
@@ -42,6 +45,7 @@ class Detector:
         self.model = model.eval()
         self.header = header
         self.name = name or header.preset
+        self._warned = False
         self._lock = threading.Lock()  # a trace's hooks must see only its own forward pass
 
     @classmethod
@@ -112,8 +116,17 @@ class Detector:
             outputs = self.model(images)
         return readout.trace(outputs, recorded, threshold)
 
+    def ignores_colour_of(self, pixels: Pixels) -> bool:
+        return self.header.preprocessing.grey and is_colourful(pixels)
+
     def _prepare(self, image: ImageSource) -> tuple[Tensor, Readout]:
         pixels = read_image(image)
+        if not self._warned and self.ignores_colour_of(pixels):
+            log.warning(
+                f"{self.name} learned from grey images, so it sees only the brightness of "
+                "colour ones; export false-colour thermal frames as white-hot."
+            )
+            self._warned = True
         images, factors = self.header.preprocessing.prepare(pixels)
         readout = Readout(factors, (pixels.shape[1], pixels.shape[0]), self.header.classes)
         return images.to(self.device), readout

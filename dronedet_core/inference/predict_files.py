@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class PredictionReport:
+    written_to: Path
     images: int = 0
     detections: int = 0
     problems: list[str] = field(default_factory=list)
@@ -26,7 +27,7 @@ class PredictionReport:
 def predict_files(
     detector: Detector, source: Path, out: Path, threshold: float | None = None
 ) -> PredictionReport:
-    """Unreadable images are skipped, and Ctrl-C keeps the results so far; the report tells."""
+    """Unreadable images are skipped, and Ctrl-C keeps the results so far, in NAME.partial.json."""
     if out.suffix.lower() != ".json":
         raise InputError(f"{out} must end in .json: results are written as a COCO results list.")
     if out.exists() and not is_results_file(out):
@@ -37,14 +38,14 @@ def predict_files(
     if not paths:
         raise InputError(f"{source} holds no images.")
 
-    report = PredictionReport()
-    with results_writer(out) as append:
+    report = PredictionReport(out)
+    threshold = SCORING_THRESHOLD if threshold is None else threshold
+    partial = out.with_suffix(".partial.json")  # never to be mistaken for whole results
+    with results_writer(partial) as append:
         try:
             for path in tqdm(paths, unit="image", leave=False, disable=None):
                 try:
-                    found = detector.predict(
-                        path, SCORING_THRESHOLD if threshold is None else threshold
-                    )
+                    found = detector.predict(path, threshold)
                 except InputError as error:
                     report.problems.append(str(error))
                     if len(report.problems) == len(paths):
@@ -55,7 +56,8 @@ def predict_files(
                 report.images += 1
                 report.detections += len(found)
         except KeyboardInterrupt:
-            if not report.images:
-                raise
-            report.interrupted = True
+            log.warning(f"Stopped after {report.images} of {len(paths)} images.")
+            report.interrupted, report.written_to = True, partial
+    if not report.interrupted:
+        partial.replace(out)
     return report

@@ -17,7 +17,7 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 class Preprocessing(Settings):
     size: Side | None = None  # stretch every image to a square of this side
-    keep_shape: bool = False  # `size` is the short side instead, and the long one at most 5/3 of it
+    keep_shape: bool = False  # `size` is the short side instead, as in 800 × at most 1333
     scale: float = Field(default=1.0, ge=0.01, le=4)  # with no `size`, resize by this
     grey: bool = False  # the model has never seen colour, so it is shown luminance
     imagenet_statistics: bool = False  # what ImageNet weights expect; otherwise pixels are 0-1
@@ -35,7 +35,9 @@ class Preprocessing(Settings):
         if self.size and not self.keep_shape:
             return self.size, self.size
         if self.size:
-            scale = self.size / max(min(width, height), 3 / 5 * max(width, height))
+            scale = self.size / max(
+                min(width, height), max(width, height) * min(0.6, self.size / 1333)
+            )
         return max(1, round(width * scale)), max(1, round(height * scale))
 
     def to_tensor(self, pixels: Pixels) -> Tensor:

@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
@@ -35,10 +36,16 @@ def results_writer(path: Path) -> Iterator[Callable[[str, Detections], None]]:
 
 
 def is_results_file(path: Path) -> bool:
-    """Whether `path` starts as a results list does, and so is not, say, someone's labels."""
-    with path.open("rb") as file:
-        start = file.read(4096).strip()
-    return not start or (start.startswith(b"[") and (b'"score"' in start or b"{" not in start))
+    """Whether `path` is empty or starts as a results list does, and so is not someone's labels."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = "".join(file.read(65536).split())
+    if start in ("", "[]"):
+        return True
+    try:
+        _Row.model_validate(json.JSONDecoder().raw_decode(start, 1)[0])
+    except ValueError:
+        return False
+    return start.startswith("[")
 
 
 def _rows(file_name: str, found: Detections) -> list[dict[str, object]]:
@@ -91,31 +98,42 @@ def read_results(path: Path, dataset: Dataset) -> list[Detections]:
 
 
 def _frame_finder(dataset: Dataset, path: Path) -> Callable[[_Row], int]:
-    """A file name finds the one frame whose path ends in the longest tail of it."""
-    by_id = {str(frame.id): [index] for index, frame in enumerate(dataset.frames)}
-    by_tail = defaultdict(list)
+    """A file name finds the frame whose path it ends, or that ends it: folders never disagree."""
+    by_id = {str(frame.id): {index} for index, frame in enumerate(dataset.frames)}
+    by_path, by_tail = defaultdict(set), defaultdict(set)
     for index, frame in enumerate(dataset.frames):
-        for tail in _tails(frame.name):
-            by_tail[tail].append(index)
-    by_tail.update({frame.name: [index] for index, frame in enumerate(dataset.frames)})
+        tails = _tails(frame.name)
+        by_path[tails[0]].add(index)
+        for tail in tails:
+            by_tail[tail].add(index)
+    taken: dict[int, str] = {}
 
-    def find(row: _Row) -> int:
-        if row.file_name is None:
-            frames = by_id.get(str(row.image_id), [])
-        else:
-            if row.file_name not in by_tail:
-                tails = (by_tail[tail] for tail in _tails(row.file_name) if tail in by_tail)
-                by_tail[row.file_name] = next(tails, [])
-            frames = by_tail[row.file_name]
+    def only(frames: set[int], image: object) -> int:
         if len(frames) != 1:
             problem = "could be several images of" if frames else "is not in"
-            image = row.file_name or row.image_id
             raise InputError(f"{path} names image {image!r}, which {problem} {dataset.name}.")
-        return frames[0]
+        return min(frames)
+
+    @cache
+    def named(name: str) -> int:
+        whole, *shorter = _tails(name)
+        options = [by_path[whole], by_tail[whole], *(by_path[tail] for tail in shorter)]
+        index = only(next(filter(None, options), set()), name)
+        if taken.setdefault(index, name) != name:
+            raise InputError(
+                f"{path} names {taken[index]!r} and {name!r}, but {dataset.name} has one such."
+            )
+        return index
+
+    def find(row: _Row) -> int:
+        if row.file_name is not None:
+            return named(row.file_name)
+        return only(by_id.get(str(row.image_id), set()), row.image_id)
 
     return find
 
 
 def _tails(name: str) -> list[str]:
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    """The path, then the path without its first folder, and so on."""
+    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    return ["/".join(parts[start:]) for start in range(len(parts) or 1)]

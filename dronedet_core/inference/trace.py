@@ -45,7 +45,10 @@ class DecoderStage:
 
 @dataclass(frozen=True)
 class FilteredTokens:
-    """A sparse encoder's choice of tokens. The per-token arrays follow its order of priority."""
+    """A sparse encoder's choice of tokens. The per-token arrays follow its order of priority.
+
+    Geometry is learned on objects only: `boxes`, `foci` and `centre` mean nothing on background.
+    """
 
     salience: list[CellMap]  # from 0 to 1, by level
     points: np.ndarray  # (n, 2) the centre of each token that was kept at all

@@ -24,7 +24,8 @@ class AnchorQueries(QueryScheme):
     def forward(self, encoded: Encoded) -> Selection:
         grid = encoded.grid
         anchors = self.anchors(grid)  # (N, 4)
-        valid = ((anchors > 0.01) & (anchors < 0.99)).all(-1, keepdim=True)
+        # Sides have no lower limit, since `finest_side` may be set below 0.01 for tiny targets.
+        valid = (anchors[:, :2] > 0.01).all(-1, True) & (anchors < 0.99).all(-1, True)
         features = self.embed(encoded.tokens * valid)
         logits = self.classify(features)
         chosen = self.choose(logits.detach().amax(-1), grid)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from dronedet_core.models.deformable_attention import DeformableCrossAttention, Samples
 from dronedet_core.models.layers import MLP, SelfAttention
-from dronedet_core.models.memory import MemoryUpdater
+from dronedet_core.models.memory import MASA, MemoryUpdater
 from dronedet_core.models.outputs import Encoded, ExtraQueries, LayerOutput, Predictions, Queries
 from dronedet_core.models.query_scheme import QueryScheme
 
@@ -37,9 +37,12 @@ class DecoderLayer(nn.Module):
         bias: Tensor | None,
         boxes: Tensor,
         seen: Encoded,
-        *memory: Tensor,  # for MASA, if that is the self-attention
+        memory: Tensor | None,
     ) -> tuple[Tensor, Samples]:  # (B, Q, C) -> (B, Q, C)
-        heard = self.self_attention(content, position, bias, *memory)
+        if isinstance(self.self_attention, MASA):
+            heard = self.self_attention(content, position, bias, memory)
+        else:
+            heard = self.self_attention(content, position, bias)
         content = self.self_attention_norm(content + heard)
         read, samples = self.cross_attention(content + position, boxes, seen.tokens, seen.grid)
         content = self.cross_attention_norm(content + read)
@@ -61,7 +64,7 @@ class Decoder(nn.Module):
             queries = _join(extra.queries, queries)
 
         grid, content, previous = encoded.grid, queries.content, queries.boxes
-        memory = [self.memory()] if self.memory else []
+        memory = self.memory() if self.memory else None
         outputs = []
         for layer in self.layers:
             assert isinstance(layer, DecoderLayer)
@@ -70,7 +73,7 @@ class Decoder(nn.Module):
             if mask is not None:
                 bias = mask if bias is None else bias + mask
             position = scheme.position(reference, grid)
-            content, samples = layer(content, position, bias, reference, encoded, *memory)
+            content, samples = layer(content, position, bias, reference, encoded, memory)
 
             logits, delta = queries.logits + layer.classify(content), layer.locate(content)
             # Equal values, different gradients: a layer's box loss reaches back one layer, no more.

@@ -10,7 +10,7 @@ from dronedet_core.models.layers import ConvNorm, Norm
 class Projection(nn.Module):
     """A 1×1 convolution for each of `widths`. Any finer maps that it is given are left out.
 
-    `extra_level` adds a level, half as fine again, from the coarsest map.
+    `extra_level` adds a level, made from the coarsest map at twice its stride.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The one part in which paper-size and nano models differ, apart from widths and depths."""
+"""How queries are chosen and boxes coded: the main difference between paper-size and nano."""
 
 from abc import ABC, abstractmethod
 

@@ -31,13 +31,19 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Targets]]):
     """An epoch takes one example from every frame, in an order of its own."""
 
     def __init__(
-        self, dataset: Dataset, recipe: Recipe, preprocessing: Preprocessing, seed: int
+        self,
+        dataset: Dataset,
+        recipe: Recipe,
+        preprocessing: Preprocessing,
+        seed: int,
+        workers: int = 0,
     ) -> None:
         self.frames = dataset.frames
         self.recipe = recipe
         self.preprocessing = preprocessing
         self.seed = seed
-        self._pixels: LRUCache[int, Pixels] = LRUCache(CACHE_BYTES, _byte_count)
+        self.workers = workers  # processes that will each hold a copy of this
+        self._pixels: LRUCache[int, Pixels] = LRUCache(CACHE_BYTES // max(1, workers), _byte_count)
         self._orders: LRUCache[int, np.ndarray] = LRUCache(2)
 
     def __getitem__(self, step: int) -> tuple[Tensor, Targets]:

@@ -47,7 +47,7 @@ def gaussians(boxes: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
 
     def along(axis: int, cells: Tensor) -> tuple[Tensor, Tensor]:
         centre = boxes[:, axis, None] / stride
-        sigma = (boxes[:, axis + 2, None] / stride / 6).clamp(min=0.5)
+        sigma = (boxes[:, axis + 2, None] / stride / 6).clamp(0.5, WIDEST_BOX / 6)  # within REACH
         cell = centre.long().minimum(cells - 1) + steps
         exponent = ((cell + 0.5 - centre) / sigma).square() / 2
         value = (exponent[:, REACH, None] - exponent).exp() * ((cell >= 0) & (cell < cells))

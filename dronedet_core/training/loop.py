@@ -12,14 +12,15 @@ from typing import Any
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from dronedet_core.data.dataset import Dataset, label_map
+from dronedet_core.data.dataset import Dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.devices import pick_device
 from dronedet_core.plots.curves import Row
 from dronedet_core.training.batches import Batches
+from dronedet_core.training.data_checks import check_data, readable_frames
 from dronedet_core.training.plan import Length, Plan, make_plan, run_length
-from dronedet_core.training.run_folder import RunFolder
+from dronedet_core.training.run_folder import RunFolder, warn_if_unwritable
 from dronedet_core.training.trainer import Trainer
 from dronedet_core.training.validation import choose_threshold, validate
 
@@ -51,7 +52,9 @@ def train(
     `minutes` counts optimisation only, not validation and saving. Ctrl-C saves before it stops.
     """
     target = pick_device(device)
-    _check_data(dataset, validation)
+    validation = validation and validation.spread(VALIDATION_FRAMES)
+    check_data(dataset, validation)
+    dataset = readable_frames(dataset)
     plan = make_plan(dataset, model, changes or {}, init, seed)
     length = run_length(plan.recipe, len(dataset.frames), minutes, steps, epochs)
     trainer = plan.trainer(target)
@@ -62,26 +65,30 @@ def train(
     rows: list[Row] = []
     record = {"data": dataset.name, "frames": len(dataset.frames), "seed": seed}
     record |= {"init": init and Path(init).name, "recipe": plan.recipe.model_dump()}
+    record["pretrained_backbone"] = plan.pretrained_backbone
 
     def save() -> None:
         done = {"steps": trainer.steps, "seconds": round(rows[-1]["seconds"], 1)}
         detector.header = detector.header.changed({"training": record | done})
         folder.save(detector, rows)
 
-    batches = Batches(dataset, plan.recipe, plan.header.preprocessing, seed)
+    # On a CPU, workers would only take cores from the model.
+    workers = 0 if target.type == "cpu" else min(8, (os.cpu_count() or 1) // 2)
+    batches = Batches(dataset, plan.recipe, plan.header.preprocessing, seed, workers)
     saved_at, validated = time.monotonic(), 0
     try:
         for row, progress in _optimise(trainer, batches, length):
             rows.append(row)
             if validation and int(progress * VALIDATIONS) > validated:
                 validated = int(progress * VALIDATIONS)
-                scores, threshold = validate(detector, validation.spread(VALIDATION_FRAMES))
+                scores, threshold = validate(detector, validation)
                 row |= scores
                 _set_threshold(detector, threshold)
                 shown = ", ".join(f"{name} {100 * value:.1f}" for name, value in scores.items())
                 log.info(f"Step {trainer.steps}: {shown or 'no objects to score'}")
             if time.monotonic() - saved_at > SAVE_SECONDS:
-                save()
+                with warn_if_unwritable():
+                    save()
                 saved_at = time.monotonic()
         if validation is None:
             _set_threshold(detector, choose_threshold(detector, dataset.spread(THRESHOLD_FRAMES)))
@@ -99,9 +106,7 @@ def train(
 
 def _optimise(trainer: Trainer, batches: Batches, length: Length) -> Iterator[tuple[Row, float]]:
     """Step until the run ends, yielding mean losses and progress. The clock stops meanwhile."""
-    # On a CPU, workers would only take cores from the model.
-    workers = 0 if trainer.device.type == "cpu" else min(8, (os.cpu_count() or 1) // 2)
-    loader = DataLoader(batches, None, sampler=itertools.count(), num_workers=workers)
+    loader = DataLoader(batches, None, sampler=itertools.count(), num_workers=batches.workers)
     reports: list[Row] = []
     progress = seconds = yielded_progress = yielded_seconds = 0.0
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
@@ -121,15 +126,6 @@ def _optimise(trainer: Trainer, batches: Batches, length: Length) -> Iterator[tu
             if progress == 1:
                 return
             started = time.monotonic()
-
-
-def _check_data(dataset: Dataset, validation: Dataset | None) -> None:
-    for part in filter(None, (dataset, validation)):
-        for frame in part.frames:
-            if frame.problem:
-                raise InputError(frame.problem)
-    if validation and (label_map(dataset.classes, validation.classes) < 0).all():
-        raise InputError(f"{validation.name} shares no class name with {dataset.name}.")
 
 
 def _set_threshold(detector: Detector, threshold: float | None) -> None:

@@ -12,7 +12,7 @@ from dronedet_core.boxes import iou_and_giou, to_xyxy
 from dronedet_core.models.outputs import Predictions
 from dronedet_core.training.targets import Targets
 
-CLASS_COST, L1_WEIGHT, GIOU_WEIGHT = 2.0, 5.0, 2.0
+CLASS_COST, L1_COST, GIOU_COST = 2.0, 5.0, 2.0
 ALPHA, GAMMA = 0.25, 2.0
 
 
@@ -45,4 +45,4 @@ def matching_costs(predictions: Predictions, targets: Targets, box_scale: Tensor
     boxes, truths = predictions.boxes[:, :, None], targets.boxes[:, None]
     l1 = ((boxes - truths) / box_scale).abs().sum(-1)
     _, giou = iou_and_giou(to_xyxy(boxes), to_xyxy(truths))
-    return CLASS_COST * (as_object - as_background) + L1_WEIGHT * l1 - GIOU_WEIGHT * giou
+    return CLASS_COST * (as_object - as_background) + L1_COST * l1 - GIOU_COST * giou

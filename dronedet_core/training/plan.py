@@ -63,12 +63,7 @@ class Plan:
     header: Header
     recipe: Recipe
     pretrained: set[str]  # the names of the tensors that did not start at random
-
-    @property
-    def pretrained_backbone(self) -> bool:
-        return all(
-            f"backbone.{name}" in self.pretrained for name in self.model.backbone.state_dict()
-        )
+    pretrained_backbone: bool  # on ImageNet or COCO, which a paper recipe then protects
 
     def trainer(self, device: torch.device) -> Trainer:
         classes, width = len(self.header.classes), self.header.config.width
@@ -94,6 +89,7 @@ def make_plan(
     config = ModelConfig(**request.model_dump(exclude={"recipe"}))
     if request.recipe.augmentation == "crops" and not config.any_size:
         raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")
+    _refuse_idle(changes, config)
     recipe, preprocessing = fit_to_data(request.recipe, dataset)
 
     torch.manual_seed(seed)
@@ -109,4 +105,24 @@ def make_plan(
     header = Header(
         preset=preset, config=config, classes=dataset.classes, preprocessing=preprocessing
     )
-    return Plan(model, header, recipe, pretrained)
+    whole = all(f"backbone.{name}" in pretrained for name in model.backbone.state_dict())
+    # Continuing a run that began at random must not freeze or slow its half-trained backbone.
+    general = source is None or source.header.training.get("pretrained_backbone") is True
+    return Plan(model, header, recipe, pretrained, whole and general)
+
+
+def _refuse_idle(changes: Mapping[str, Any], config: ModelConfig) -> None:
+    """A change to a module that is off would make two identical runs look like an ablation."""
+    neck, encoder = config.neck.model_dump(), config.encoder.model_dump()
+    has_repvgg = encoder.get("fusion") != "edf-fam" and len(config.neck.strides) > 1
+    in_use = {
+        "neck.blocks": neck.get("merge") == "fcaf",
+        "neck.groups": neck.get("merge") == "fcaf",
+        "encoder.boundary_ratio": encoder.get("bbs"),
+        "encoder.repvgg_blocks": has_repvgg,
+        "encoder.repvgg_groups": has_repvgg,
+        "recipe.salience_loss": encoder["kind"] == "sparse",
+    }
+    for key in changes:
+        if not in_use.get(key, True):
+            raise InputError(f"{key} would change nothing, because this model lacks its module.")

@@ -1,6 +1,9 @@
 """What a run leaves behind: model.safetensors, curves.csv and curves.png."""
 
 import csv
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dronedet_core.errors import InputError
@@ -9,24 +12,42 @@ from dronedet_core.inference.checkpoint import RUN_CHECKPOINT
 from dronedet_core.inference.detector import Detector
 from dronedet_core.plots.curves import Row, plot_curves
 
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def warn_if_unwritable() -> Iterator[None]:
+    """On Windows, a file that is open in Excel cannot be replaced. That must not end a run."""
+    try:
+        yield
+    except OSError as error:
+        log.warning(f"{error.filename} could not be updated: {error.strerror}.")
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         """Claim `path`. Creating curves.csv is atomic, so two runs can never share a folder."""
         self.path = path
-        taken = InputError(f"{path} already holds a run; choose another folder or delete it.")
-        if (path / RUN_CHECKPOINT).exists():
-            raise taken
+        for name in (RUN_CHECKPOINT, "curves.png"):
+            if (path / name).exists():
+                raise InputError(f"{path} already holds a run's {name}; choose another folder.")
         try:
             path.mkdir(parents=True, exist_ok=True)
             (path / "curves.csv").touch(exist_ok=False)
         except OSError as error:
             if (path / "curves.csv").is_file():
-                raise taken from error
+                raise InputError(
+                    f"{path} already holds a run's curves.csv; choose another folder, or remove "
+                    "that file if no run is using it."
+                ) from error
             raise InputError(f"{path} cannot be written: {error.strerror}.") from error
 
     def save(self, detector: Detector, rows: list[Row]) -> None:
         detector.save(self.path / RUN_CHECKPOINT)
+        with warn_if_unwritable():
+            self._save_curves(detector, rows)
+
+    def _save_curves(self, detector: Detector, rows: list[Row]) -> None:
         with replacing(self.path / "curves.csv") as scratch, scratch.open("w", newline="") as file:
             writer = csv.DictWriter(file, list({name: None for row in rows for name in row}))
             writer.writeheader()

@@ -9,11 +9,11 @@ from torch import Tensor
 from dronedet_core.models.cas import LARGEST_SHIFT, TokenGeometry
 from dronedet_core.models.outputs import Filtering
 from dronedet_core.models.pyramid import Grid
-from dronedet_core.training.matcher import ALPHA, GAMMA
 from dronedet_core.training.targets import Targets
 from dronedet_core.training.token_assignment import Assignment, assign_tokens
 
 SALIENCE_WEIGHT = 2.0
+ALPHA, GAMMA = 0.25, 2.0
 SalienceLoss = Callable[[Tensor, Tensor], Tensor]
 
 

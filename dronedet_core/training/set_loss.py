@@ -8,9 +8,10 @@ from torch import Tensor
 
 from dronedet_core.boxes import iou_and_giou, to_xyxy
 from dronedet_core.models.outputs import Predictions
-from dronedet_core.training.matcher import GIOU_WEIGHT, L1_WEIGHT, Pairs
+from dronedet_core.training.matcher import Pairs
 from dronedet_core.training.targets import Targets
 
+L1_WEIGHT, GIOU_WEIGHT = 5.0, 2.0
 ClassLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 

@@ -68,6 +68,8 @@ def _counts(marked: Marked, basis: str, side: Side) -> str:
         f"<b>{len(boxes)}</b> {mark.name}</span>"
         for mark, boxes in marked.items()
     )
+    if side.run.ignored_colour:
+        basis = "colour ignored: trained on grey · " + basis
     if len(side.found.classes) > 1 and len(side.found):
         tally = Counter(side.found.names).most_common()
         basis += " · " + ", ".join(f"{count} {name}" for name, count in tally)

@@ -37,6 +37,7 @@ class Run:
     preset: str
     parameters: int
     own_threshold: float
+    ignored_colour: bool
 
 
 @dataclass(frozen=True)
@@ -106,5 +107,5 @@ def _run(detector: Detector, subject: Subject) -> Run:
     start = time.perf_counter()
     detections = detector.predict(subject.pixels, threshold=0)
     seconds = time.perf_counter() - start
-    preset = detector.header.preset
-    return Run(detections, seconds, preset, detector.parameter_count, detector.threshold)
+    facts = (detector.header.preset, detector.parameter_count, detector.threshold)
+    return Run(detections, seconds, *facts, detector.ignores_colour_of(subject.pixels))

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 from torchvision.ops import deform_conv2d
 
 from dronedet_core.models.deformable_attention import DeformableCrossAttention
-from dronedet_core.models.deformable_conv import DeformableConv, deform_conv
+from dronedet_core.models.deformable_conv import BAND_VALUES, DeformableConv, deform_conv
 from dronedet_core.models.pyramid import Grid, to_tokens
 
 
@@ -27,6 +27,16 @@ def test_deformable_convolution_agrees_with_torchvision(shape, reach):
     inputs = [tensor.requires_grad_() for tensor in (features, offset, mask, weight)]
     theirs = deform_conv2d(features, offset, weight, padding=1, mask=mask)
     assert_same_values_and_gradients(deform_conv(*inputs), theirs, inputs)
+
+
+@torch.no_grad()
+def test_deformable_convolution_in_bands_agrees_with_torchvision():
+    torch.manual_seed(0)
+    features, weight = torch.randn(2, 64, 37, 50), torch.randn(5, 64, 3, 3) / 24
+    assert 9 * features.numel() > 2 * BAND_VALUES
+    offset, mask = torch.randn(2, 18, 37, 50) * 4, torch.rand(2, 9, 37, 50)
+    theirs = deform_conv2d(features, offset, weight, padding=1, mask=mask)
+    assert_close(deform_conv(features, offset, mask, weight), theirs, atol=1e-4, rtol=1e-4)
 
 
 def test_a_new_deformable_convolution_is_half_an_ordinary_one():

@@ -48,7 +48,7 @@ def weighted_sum(table: Tensor, taps: Taps, taps_per_sum: int) -> Tensor:
 
     An embedding bag does just this in one pass, reading each cell's channels from adjacent memory.
     """
-    table = table.float()
+    table = table.float().contiguous()
     index, weight = taps.rows.reshape(-1, taps_per_sum), taps.weight.reshape(-1, taps_per_sum)
     sums = F.embedding_bag(index, table.detach(), per_sample_weights=weight, mode="sum")
     return _TableGradient.apply(sums, table, index, weight) if table.requires_grad else sums

@@ -4,8 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dronedet_core.models.bilinear import bilinear_taps, weighted_sum
+from dronedet_core.models.bilinear import Taps, bilinear_taps, weighted_sum
 from dronedet_core.models.layers import zeroed
+
+BAND_VALUES = 2**20
 
 
 class DeformableConv(nn.Module):
@@ -35,6 +37,12 @@ def deform_conv(features: Tensor, offset: Tensor, mask: Tensor, weight: Tensor) 
     x, y, mask = (part.permute(0, 2, 3, 1).contiguous() for part in (x, y, mask))  # (B, H, W, 9)
     taps = bilinear_taps(x, y, mask, height, width, start[:, None, None, None])
 
-    table = features.permute(0, 2, 3, 1).reshape(-1, channels)
-    patches = weighted_sum(table, taps, 4).view(batch, height, width, 9 * channels)
-    return F.linear(patches, weight.permute(0, 2, 3, 1).flatten(1)).permute(0, 3, 1, 2)
+    table = features.permute(0, 2, 3, 1).reshape(-1, channels).float().contiguous()
+    kernel = weight.permute(0, 2, 3, 1).flatten(1)  # (C', 9 × C)
+    # Patches that fit the cache are faster. Not in training: each band would cost a whole gradient.
+    banded = device.type == "cpu" and not torch.is_grad_enabled()
+    cells = BAND_VALUES // (9 * channels) if banded else len(table)
+    bands = zip(*(part.flatten(0, 2).split(cells) for part in taps), strict=True)
+    patches = (weighted_sum(table, Taps(*band), 4).view(-1, 9 * channels) for band in bands)
+    output = torch.cat([F.linear(band, kernel) for band in patches])
+    return output.view(batch, height, width, -1).permute(0, 3, 1, 2)

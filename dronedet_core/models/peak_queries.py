@@ -14,6 +14,7 @@ from dronedet_core.models.pyramid import Grid, pick, to_tokens
 from dronedet_core.models.query_scheme import QueryScheme
 
 OFF_PEAK_PENALTY = 5.0  # without it, the neighbours of a peak become duplicate detections
+PAIRS_AT_ONCE = 2**17  # of queries, so that relating them stays within the cache
 PRIOR_SIDE = 3.0  # of a token's box before correction, in cells
 
 
@@ -46,12 +47,16 @@ class PeakQueries(QueryScheme):
         return self.place((boxes[..., 2:] / 16).log())  # size alone, around 0 for small objects
 
     def attention_bias(self, boxes: Tensor) -> Tensor:
-        own, other = boxes[:, :, None], boxes[:, None]
-        gap = (other[..., :2] - own[..., :2]).abs() / own[..., 2:]  # (B, Q, Q, 2) in box sides
-        relation = torch.cat([gap.log1p(), (other[..., 2:] / own[..., 2:]).log()], -1)
+        rows = max(1, PAIRS_AT_ONCE // boxes[..., 0].numel())
+        return torch.cat([self._bias_towards(boxes, own) for own in boxes.split(rows, 1)], 2)
+
+    def _bias_towards(self, others: Tensor, own: Tensor) -> Tensor:  # -> (B, M, own, others)
+        own, others = own.mT[..., None], others.mT.contiguous()[:, :, None]  # (B, 4, ...) each
+        gap = (others[:, :2] - own[:, :2]).abs() / own[:, 2:]  # in box sides
+        relation = torch.cat([gap.log1p(), others[:, 2:].log() - own[:, 2:].log()], 1)
         # The fixed fall-off keeps a frame's many distant queries as silent as they are in a crop.
-        falloff = (gap[..., :1] + gap[..., 1:]).clamp(max=80) / 2
-        return (self.relate(relation) - falloff).permute(0, 3, 1, 2)
+        falloff = (gap[:, :1] + gap[:, 1:]).clamp(max=80) / 2
+        return self.relate(relation.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2) - falloff
 
     def refine(self, boxes: Tensor, delta: Tensor, grid: Grid) -> Tensor:
         centre, size = boxes[..., :2], boxes[..., 2:]

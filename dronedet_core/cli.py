@@ -94,7 +94,7 @@ def predict(
 
     report = predict_files(Detector.load(checkpoint, device), source, out, threshold)
     log.info(
-        f"Wrote {report.detections} detections in {report.images} images to {report.written_to}."
+        f"Wrote {report.written_to} (images: {report.images}, detections: {report.detections})."
     )
     if report.interrupted:
         raise KeyboardInterrupt

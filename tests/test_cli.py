@@ -4,9 +4,10 @@ import sys
 
 import av
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scenes import write_coco
+from scenes import spots, write_coco
 
 from dronedet_core import Detector
 from dronedet_core.cli import main
@@ -69,6 +70,17 @@ def test_train_takes_settings_and_predict_uses_the_datas_own_ids(dronedet, tmp_p
     dronedet("predict run data/images/0.png --out found.json --threshold 0")
     row = json.loads((tmp_path / "found.json").read_text())[0]
     assert (row["file_name"], row["category_id"], row["category_name"]) == ("0.png", 7, "spot")
+
+
+def test_an_image_gets_the_same_rows_alone_and_among_images_of_other_sizes(dronedet, tmp_path):
+    (tmp_path / "mixed").mkdir()
+    for name, size in {"a": (320, 64), "b": (96, 128), "c": (64, 256)}.items():
+        Image.fromarray(spots(0, *size)[0]).save(tmp_path / f"mixed/{name}.png")
+    dronedet("predict gm-detr-nano-sky mixed --out all.json")
+    dronedet("predict gm-detr-nano-sky mixed/b.png --out one.json")
+    among, alone = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("all", "one"))
+    assert len(alone) > 3
+    assert [row for row in among if row["file_name"] == "b.png"] == alone
 
 
 def test_a_bad_image_is_named_and_the_rest_are_processed(dronedet, tmp_path):

@@ -121,6 +121,11 @@ def test_arrays_of_other_shapes_are_refused(shape):
         read_image(np.zeros(shape, np.uint8))
 
 
+def test_a_list_of_images_is_refused():
+    with pytest.raises(InputError, match="not a list"):
+        read_image(["a.png", "b.png"])
+
+
 def test_archive_debris_is_skipped(tmp_path):
     names = ["a/x.png", "b/x.JPG", "._x.jpg", "__MACOSX/x.png", ".DS_Store", "notes.txt"]
     for name in names:

@@ -81,10 +81,11 @@ def test_classes_meet_by_name_whatever_their_order_and_spelling():
 
 def test_classes_that_do_not_meet_are_named(caplog):
     dataset = truth(squares(8), ["drone", "bird", "kite"])
-    check_classes(classes("Drone", "bird"), dataset)
+    check_classes(classes("\uff24rone", "bird"), dataset)
     assert not caplog.text, "the data has no kite to miss"
     check_classes(classes("uav", "bird"), dataset)
     assert "drone will score 0: not among the detector's classes (uav, bird)" in caplog.text
+    assert "Detections of uav are not scored" in caplog.text
     with pytest.raises(InputError, match=r"\(uav\) are not the data's \(drone, bird, kite\)"):
         check_classes(classes("uav"), dataset)
 

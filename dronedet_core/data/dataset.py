@@ -1,6 +1,7 @@
 """The one form that labelled data takes in memory, whatever it was read from."""
 
 import logging
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -24,7 +25,8 @@ class Category(Settings):
     @property
     def key(self) -> str:
         """What classes are matched by: "OtherVehicle" and "other-vehicle" are one."""
-        return "".join(filter(str.isalnum, self.name.casefold())) or self.name
+        plain = unicodedata.normalize("NFKC", self.name).casefold()
+        return "".join(filter(str.isalnum, plain)) or self.name
 
 
 def label_map(source: Sequence[Category], target: Sequence[Category]) -> NDArray[np.int64]:
@@ -34,7 +36,7 @@ def label_map(source: Sequence[Category], target: Sequence[Category]) -> NDArray
 
 
 def check_classes(detected: Sequence[Category], dataset: "Dataset") -> None:
-    """Refuse to score classes that never meet, and warn of those that can only be missed."""
+    """Refuse to score classes that never meet, and name those that only one side has."""
     known = label_map(dataset.classes, detected) >= 0
     ours, theirs = (", ".join(c.name for c in side[:8]) for side in (detected, dataset.classes))
     if detected and not known.any():
@@ -42,6 +44,11 @@ def check_classes(detected: Sequence[Category], dataset: "Dataset") -> None:
     present = np.unique(np.concatenate([frame.objects.labels for frame in dataset.frames]))
     if lost := [dataset.classes[label].name for label in present if not known[label]]:
         log.warning(f"{', '.join(lost)} will score 0: not among the detector's classes ({ours}).")
+    if extra := [
+        detected[at].name for at in np.flatnonzero(label_map(detected, dataset.classes) < 0)
+    ]:
+        shown = ", ".join(extra[:8]) + (", ..." if extra[8:] else "")
+        log.warning(f"Detections of {shown} are not scored: not among the data's ({theirs}).")
 
 
 def to_xywh(xyxy: np.ndarray) -> np.ndarray:

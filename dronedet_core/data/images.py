@@ -36,6 +36,9 @@ def read_image(source: ImageSource) -> Pixels:
         return _from_array(source)
     if isinstance(source, Image.Image):
         return _from_pillow(source)
+    if not isinstance(source, str | os.PathLike):
+        kind = type(source).__name__
+        raise InputError(f"Give one image, as a path, a NumPy array or a PIL image, not a {kind}.")
     with _opened(Path(source)) as image:
         if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{source} holds several pages; save each as a file of its own.")

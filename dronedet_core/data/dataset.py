@@ -44,9 +44,8 @@ def check_classes(detected: Sequence[Category], dataset: "Dataset") -> None:
     present = np.unique(np.concatenate([frame.objects.labels for frame in dataset.frames]))
     if lost := [dataset.classes[label].name for label in present if not known[label]]:
         log.warning(f"{', '.join(lost)} will score 0: not among the detector's classes ({ours}).")
-    if extra := [
-        detected[at].name for at in np.flatnonzero(label_map(detected, dataset.classes) < 0)
-    ]:
+    keys = {category.key for category in dataset.classes}
+    if extra := [category.name for category in detected if category.key not in keys]:
         shown = ", ".join(extra[:8]) + (", ..." if extra[8:] else "")
         log.warning(f"Detections of {shown} are not scored: not among the data's ({theirs}).")
 

@@ -1,4 +1,4 @@
-"""Turn a `ModelConfig` into a model. No module reads a config; only this file does."""
+"""Turn a `ModelConfig` into a model. No module of the model reads a config itself."""
 
 from functools import partial
 

@@ -16,6 +16,7 @@ from dronedet_core.data.dataset import Dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.devices import pick_device
+from dronedet_core.models.presets import named_config
 from dronedet_core.plots.curves import Row
 from dronedet_core.training.batches import Batches
 from dronedet_core.training.data_checks import check_data, readable_frames
@@ -51,7 +52,11 @@ def train(
 
     `minutes` counts optimisation only, not validation and saving. Ctrl-C saves before it stops.
     """
+    # Slips in the request come first, because reading a large set takes minutes.
     target = pick_device(device)
+    RunFolder.check_free(Path(out))
+    if model:
+        named_config(model)
     validation = validation and validation.spread(VALIDATION_FRAMES)
     check_data(dataset, validation)
     dataset = readable_frames(dataset)

@@ -28,19 +28,19 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         """Claim `path`. Creating curves.csv is atomic, so two runs can never share a folder."""
         self.path = path
-        for name in (RUN_CHECKPOINT, "curves.png"):
-            if (path / name).exists():
-                raise InputError(f"{path} already holds a run's {name}; choose another folder.")
+        self.check_free(path)
         try:
             path.mkdir(parents=True, exist_ok=True)
             (path / "curves.csv").touch(exist_ok=False)
         except OSError as error:
-            if (path / "curves.csv").is_file():
-                raise InputError(
-                    f"{path} already holds a run's curves.csv; choose another folder, or remove "
-                    "that file if no run is using it."
-                ) from error
+            self.check_free(path)
             raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+
+    @staticmethod
+    def check_free(path: Path) -> None:
+        for name in (RUN_CHECKPOINT, "curves.csv", "curves.png"):
+            if (path / name).exists():
+                raise InputError(f"{path} already holds a run's {name}; choose another folder.")
 
     def save(self, detector: Detector, rows: list[Row]) -> None:
         detector.save(self.path / RUN_CHECKPOINT)

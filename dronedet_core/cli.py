@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from tqdm import tqdm
@@ -15,9 +15,6 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from typer import Argument, Option
 
 from dronedet_core.errors import InputError
-
-if TYPE_CHECKING:
-    from dronedet_core.data.dataset import Dataset
 
 log = logging.getLogger("dronedet_core")
 app = typer.Typer(
@@ -62,7 +59,6 @@ def train(
     changes = dict(map(_parse_setting, settings or []))
     dataset = open_dataset(data, "train")
     validation = open_dataset(val) if val else open_validation(data)
-    _report_notes(dataset, validation)
     loop.train(
         dataset,
         out,
@@ -117,7 +113,6 @@ def evaluate(
     from dronedet_core.inference.results import read_results
 
     dataset = open_dataset(data)
-    _report_notes(dataset)
     if checkpoint.lower().endswith(".json"):
         detections = read_results(Path(checkpoint), dataset)
         check_classes(detections[0].classes, dataset)
@@ -171,12 +166,6 @@ def _parse_setting(text: str) -> tuple[str, Any]:
         return key.strip(), json.loads(value)
     except ValueError:
         return key.strip(), value.strip()
-
-
-def _report_notes(*datasets: "Dataset | None") -> None:
-    for dataset in filter(None, datasets):
-        for note in dataset.notes:
-            log.warning(f"{dataset.name}: {note}")
 
 
 @contextmanager

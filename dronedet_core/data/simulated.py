@@ -11,7 +11,12 @@ from PIL import Image
 
 from dronedet_core.data.dataset import Category, Dataset, Frame, Objects, to_xywh
 from dronedet_core.data.images import Pixels
-from dronedet_core.data.simulator import SceneSettings, SimulatedFrame, simulate_still
+from dronedet_core.data.simulator import (
+    FRAMES_PER_SECOND,
+    SceneSettings,
+    SimulatedFrame,
+    simulate_still,
+)
 from dronedet_core.data.video import video_writer
 from dronedet_core.errors import InputError
 from dronedet_core.files import replacing
@@ -47,7 +52,9 @@ def write_scenes(scenes: Iterable[SimulatedFrame], out: Path, clip: bool) -> Non
     (out / "images").mkdir(parents=True)
     images, annotations = [], []
     with ExitStack() as stack:
-        add_to_clip = stack.enter_context(video_writer(out / "clip.mp4")) if clip else None
+        add_to_clip = (
+            stack.enter_context(video_writer(out / "clip.mp4", FRAMES_PER_SECOND)) if clip else None
+        )
         for number, scene in enumerate(scenes, 1):
             frame = as_frame(scene, number)
             name = f"images/{frame.name}"

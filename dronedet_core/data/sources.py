@@ -1,5 +1,6 @@
 """Open what a user names as DATA: a label file, a data set's folder, or "sim"."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,8 @@ from tqdm import tqdm
 from dronedet_core.data.coco import read_coco
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Split = Literal["train", "val"]
 
@@ -28,7 +31,10 @@ def open_dataset(data: str | os.PathLike[str], split: Split = "val") -> Dataset:
     path = Path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist; give a COCO label file, its folder, or 'sim'.")
-    return read_coco(_label_file(path, split) if path.is_dir() else path)
+    dataset = read_coco(_label_file(path, split) if path.is_dir() else path)
+    for note in dataset.notes:
+        log.warning(f"{dataset.name}: {note}")
+    return dataset
 
 
 def open_validation(data: str | os.PathLike[str]) -> Dataset | None:

@@ -11,7 +11,7 @@ from dronedet_core.files import replacing
 
 
 @contextmanager
-def video_writer(path: Path, rate: int = 25) -> Iterator[Callable[[Pixels], None]]:
+def video_writer(path: Path, rate: int) -> Iterator[Callable[[Pixels], None]]:
     """Yield a function that appends one frame to an H.264 MP4."""
     import av
 

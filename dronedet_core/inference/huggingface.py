@@ -1,6 +1,5 @@
 """Read a folder saved by transformers' `RTDetrForObjectDetection`, without that library."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from dronedet_core.data.dataset import Category
 from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError
+from dronedet_core.inference.renaming import renamed
 from dronedet_core.models.config import ModelConfig
 
 
@@ -111,11 +111,5 @@ def convert_rt_detr(
     )
     classes = tuple(Category(id=id, name=name) for id, name in sorted(theirs.id2label.items()))
     # The denoising embedding belongs to training, which makes its own.
-    renamed = {_rename(name): value for name, value in weights.items() if "denoising" not in name}
-    return config, classes, renamed
-
-
-def _rename(name: str) -> str:
-    for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
+    ours = {renamed(key, _RENAMES): v for key, v in weights.items() if "denoising" not in key}
+    return config, classes, ours

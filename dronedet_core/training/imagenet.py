@@ -1,11 +1,10 @@
 """ImageNet weights for the two paper-size ResNets, from timm."""
 
-import re
-
 import torch
 from torch import Tensor
 
 from dronedet_core.errors import InputError
+from dronedet_core.inference.renaming import renamed
 from dronedet_core.models.config import BottleneckResNetConfig, ModelConfig, ResNetConfig
 from dronedet_core.models.detr import DETR
 
@@ -62,7 +61,5 @@ def from_timm(name: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         converted["stages.0.0.shortcut.conv.weight"] = torch.eye(64)[..., None, None]
     for key, value in weights.items():
         if not key.startswith("fc."):
-            for pattern, replacement in _RENAMES[name] + _BLOCKS:
-                key = re.sub(pattern, replacement, key)
-            converted[key] = value
+            converted[renamed(key, _RENAMES[name] + _BLOCKS)] = value
     return converted

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dronedet_core.cli import Device, log, plain_errors
+from dronedet_core.cli import Device, plain_errors
 from dronedet_core.errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -43,9 +43,6 @@ def explore(
     from dronedet_explorer.shelf import Shelf
 
     dataset = open_dataset(data) if data else None
-    if dataset:
-        for note in dataset.notes:
-            log.warning(f"{dataset.name}: {note}")
     shelf = Shelf(checkpoints or [], device)
 
     # Uploads and pictures go in a folder that only this user can read, and that ends with the run.

@@ -34,7 +34,6 @@ class Run:
 
     detections: Detections
     seconds: float
-    preset: str
     parameters: int
     own_threshold: float
     ignored_colour: bool
@@ -107,5 +106,5 @@ def _run(detector: Detector, subject: Subject) -> Run:
     start = time.perf_counter()
     detections = detector.predict(subject.pixels, threshold=0)
     seconds = time.perf_counter() - start
-    facts = (detector.header.preset, detector.parameter_count, detector.threshold)
-    return Run(detections, seconds, *facts, detector.ignores_colour_of(subject.pixels))
+    ignored_colour = detector.ignores_colour_of(subject.pixels)
+    return Run(detections, seconds, detector.parameter_count, detector.threshold, ignored_colour)

@@ -111,6 +111,13 @@ def test_predict_replaces_results_and_nothing_else(dronedet, tmp_path, content, 
     assert ((tmp_path / "out.json").read_text() != content) == replaced
 
 
+def test_predict_spares_another_file_with_the_name_of_its_partial_results(dronedet, tmp_path):
+    labels = write_coco(tmp_path, 1, "out.partial.json")
+    before = labels.read_bytes()
+    assert dronedet(f"predict {SHIPPED} images --out out.json")[0] == 1
+    assert labels.read_bytes() == before
+
+
 def test_ctrl_c_keeps_the_results_so_far(dronedet, tmp_path, monkeypatch):
     write_coco(tmp_path, 3)
     predict = Detector.predict

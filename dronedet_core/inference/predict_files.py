@@ -30,17 +30,18 @@ def predict_files(
     """Unreadable images are skipped, and Ctrl-C keeps the results so far, in NAME.partial.json."""
     if out.suffix.lower() != ".json":
         raise InputError(f"{out} must end in .json: results are written as a COCO results list.")
-    if out.exists() and not is_results_file(out):
-        raise InputError(
-            f"{out} exists and holds something other than results; choose another name."
-        )
+    partial = out.with_suffix(".partial.json")  # never to be mistaken for whole results
+    for path in (out, partial):
+        if path.exists() and not is_results_file(path):
+            raise InputError(
+                f"{path} exists and holds something other than results; choose another name."
+            )
     root, paths = (source, find_images(source)) if source.is_dir() else (source.parent, [source])
     if not paths:
         raise InputError(f"{source} holds no images.")
 
     report = PredictionReport(out)
     threshold = SCORING_THRESHOLD if threshold is None else threshold
-    partial = out.with_suffix(".partial.json")  # never to be mistaken for whole results
     with results_writer(partial) as append:
         try:
             for path in tqdm(paths, unit="image", leave=False, disable=None):

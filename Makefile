@@ -23,4 +23,5 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dronedet needs Python 3.11 or newer: run make again with PYTHON=python3.11, say.")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable '.[dev]'
+	$(BIN)/python -m pip install --no-deps tidecv  # a test oracle; its own list adds a second OpenCV
 	touch $@

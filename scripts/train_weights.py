@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import typer
 
-from dronedet_core.cli import plain_errors
+from dronedet_core.cli.console import plain_errors
 from dronedet_core.data.simulated import simulate_stills, simulated_dataset
 from dronedet_core.data.simulator import SceneSettings
 from dronedet_core.data.sources import open_dataset

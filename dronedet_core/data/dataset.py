@@ -2,14 +2,16 @@
 
 import logging
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dronedet_core.data.images import Pixels
+from dronedet_core.data.reading import Reading
 from dronedet_core.errors import InputError
 from dronedet_core.settings import Settings
 
@@ -74,16 +76,23 @@ class Objects:
         return type(self)(self.boxes[rows], self.labels[rows], self.areas[rows])
 
 
+class PixelSource(Protocol):
+    def __call__(self, reading: Reading = ...) -> Pixels: ...
+
+
 @dataclass(frozen=True)
 class Frame:
     id: int | str
     name: str
     width: int
     height: int
-    read: Callable[[], Pixels]  # pixels are read only when asked for
+    read: PixelSource  # pixels are read only when asked for
     objects: Objects
-    crowds: Objects = field(default_factory=Objects.of)  # detections inside are not scored
+    crowds: Objects = field(default_factory=Objects.of)  # excuse detections of their own class
     problem: str | None = None  # why the image cannot be read, if its header already shows that
+    # (N, 4) xyxy: nobody labelled what is in these, so a detection of any class is excused.
+    ignored: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)))
+    clip: str | None = None  # the video or sequence that it comes from
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,12 @@ class Dataset:
     frames: tuple[Frame, ...]
     simulated: bool = False
     notes: tuple[str, ...] = ()  # what the reader mended or dropped
+    format: str = "coco"
+
+    def read_as(self, reading: Reading) -> Self:
+        """The same frames, with another polarity or window."""
+        frames = (replace(f, read=partial(f.read, reading=reading)) for f in self.frames)
+        return replace(self, frames=tuple(frames))
 
     def spread(self, count: int) -> Self:
         """At most `count` frames, evenly spaced."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
+from dronedet_core.data.reading import AS_IS, Reading
 from dronedet_core.errors import InputError
 
 Pixels = NDArray[np.uint8]  # (H, W, 1) grey or (H, W, 3) RGB
@@ -30,7 +31,7 @@ IMAGE_SUFFIXES = {
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
-def read_image(source: ImageSource) -> Pixels:
+def read_image(source: ImageSource, reading: Reading = AS_IS) -> Pixels:
     """Upright 8-bit pixels. 8-bit input is kept as it is; any other depth is stretched."""
     if isinstance(source, np.ndarray):
         return _from_array(source)

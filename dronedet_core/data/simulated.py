@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dronedet_core.data.dataset import Category, Dataset, Frame, Objects, to_xywh
-from dronedet_core.data.images import Pixels
+from dronedet_core.data.images import read_image
 from dronedet_core.data.simulator import (
     FRAMES_PER_SECOND,
     SceneSettings,
@@ -28,11 +28,7 @@ def as_frame(scene: SimulatedFrame, number: int = 1) -> Frame:
     height, width = scene.pixels.shape
     objects = Objects.of(scene.boxes, np.zeros(len(scene.boxes)))
     name = f"{number:06}-{scene.scene}-{scene.background}.png"
-    return Frame(number, name, width, height, partial(_with_channel, scene.pixels), objects)
-
-
-def _with_channel(pixels: np.ndarray) -> Pixels:
-    return pixels[..., None]
+    return Frame(number, name, width, height, partial(read_image, scene.pixels), objects)
 
 
 def simulate_stills(seed: int, frames: int, settings: SceneSettings) -> Iterator[SimulatedFrame]:
@@ -42,7 +38,7 @@ def simulate_stills(seed: int, frames: int, settings: SceneSettings) -> Iterator
 
 def simulated_dataset(scenes: Iterable[SimulatedFrame]) -> Dataset:
     frames = tuple(as_frame(scene, number) for number, scene in enumerate(scenes, 1))
-    return Dataset("simulated scenes", CLASSES, frames, simulated=True)
+    return Dataset("simulated scenes", CLASSES, frames, simulated=True, format="simulator")
 
 
 def write_scenes(scenes: Iterable[SimulatedFrame], out: Path, clip: bool) -> None:

@@ -13,7 +13,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dronedet_core.cli import Device, plain_errors
+from dronedet_core.cli.console import plain_errors
+from dronedet_core.cli.options import Device
 from dronedet_core.errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

@@ -1,0 +1,27 @@
+"""The `dronedet` command. Imports wait inside each command, so that help appears at once."""
+
+import typer
+
+from dronedet_core.cli.console import plain_errors
+from dronedet_core.cli.evaluate import evaluate
+from dronedet_core.cli.models import models
+from dronedet_core.cli.predict import predict
+from dronedet_core.cli.simulate import simulate
+from dronedet_core.cli.train import train
+
+app = typer.Typer(
+    help="DETR detectors for small drones in infrared images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(train)
+app.command()(predict)
+app.command("eval")(evaluate)
+app.command()(models)
+app.command()(simulate)
+
+
+def main() -> None:
+    with plain_errors():
+        app()

@@ -1,0 +1,17 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dronedet_core.data.reading import Polarity
+
+Data = Annotated[str, Argument(help="A label file, a data set's folder, or 'sim'.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: CUDA if present.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
+PolarityOption = Annotated[Polarity, Option(help="How the images show heat.")]
+WindowOption = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="LOW HIGH", help="The raw values to show as black and white. Default: fitted."),
+]

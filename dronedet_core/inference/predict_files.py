@@ -10,7 +10,7 @@ from dronedet_core.data.images import find_images
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detections import SCORING_THRESHOLD
 from dronedet_core.inference.detector import Detector
-from dronedet_core.inference.results import is_results_file, results_writer
+from dronedet_core.inference.results_writer import is_results_file, results_writer
 
 log = logging.getLogger(__name__)
 

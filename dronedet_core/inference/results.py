@@ -1,9 +1,7 @@
 """COCO results files: a JSON list with one row for each detection."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -11,57 +9,10 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
 from dronedet_core.data.coco import XYWH
-from dronedet_core.data.dataset import Category, Dataset, to_xywh
+from dronedet_core.data.dataset import Category, Dataset
 from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError
-from dronedet_core.files import replacing
 from dronedet_core.inference.detections import Detections
-
-
-@contextmanager
-def results_writer(path: Path) -> Iterator[Callable[[str, Detections], None]]:
-    """Yield a function that appends the detections of one named image."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        separator = ""
-
-        def append(file_name: str, found: Detections) -> None:
-            nonlocal separator
-            if rows := _rows(file_name, found):
-                text, separator = separator + ",\n".join(map(json.dumps, rows)), ",\n"
-                file.write(text)
-
-        file.write("[\n")
-        yield append
-        file.write("\n]\n")
-
-
-def is_results_file(path: Path) -> bool:
-    """Whether `path` is empty or starts as a results list does, and so is not someone's labels."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        start = "".join(file.read(65536).split())
-    if start in ("", "[]"):
-        return True
-    try:
-        _Row.model_validate(json.JSONDecoder().raw_decode(start, 1)[0])
-    except ValueError:
-        return False
-    return start.startswith("[")
-
-
-def _rows(file_name: str, found: Detections) -> list[dict[str, object]]:
-    xywh = to_xywh(found.boxes)
-    columns = (found.labels, xywh.round(3), found.scores.astype(float).round(6), found.queries)
-    return [
-        {
-            "file_name": file_name,
-            "category_id": found.classes[label].id,
-            "category_name": found.classes[label].name,
-            "bbox": bbox,
-            "score": score,
-            "query": query,
-        }
-        for label, bbox, score, query in zip(*(column.tolist() for column in columns), strict=True)
-    ]
 
 
 class _Row(BaseModel):

@@ -93,6 +93,7 @@ class Frame:
     # (N, 4) xyxy: nobody labelled what is in these, so a detection of any class is excused.
     ignored: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)))
     clip: str | None = None  # the video or sequence that it comes from
+    origin: tuple[int, int] = (0, 0)  # its left and top in the file, if a border is cropped off
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dronedet_core.data.dataset import Category
 from dronedet_core.data.images import ImageSource, Pixels, is_colourful, read_image
+from dronedet_core.data.reading import Polarity, Reading
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import (
     RUN_CHECKPOINT,
@@ -99,19 +100,35 @@ class Detector:
         return sum(parameter.numel() for parameter in self.model.parameters())
 
     @torch.inference_mode()
-    def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
+    def predict(
+        self,
+        image: ImageSource,
+        threshold: float | None = None,
+        *,
+        polarity: Polarity = "white-hot",
+        window: tuple[float, float] | None = None,
+        tile: bool | None = None,
+    ) -> Detections:
         """The detections that score `threshold` or more; by default, the checkpoint's own."""
         threshold = self._checked(threshold)
-        images, readout = self._prepare(image)
+        images, readout = self._prepare(image, Reading(polarity, window))
         with self._lock:
             outputs = self.model(images)
         return readout.stage(outputs.final).detections(threshold)
 
     @torch.inference_mode()
-    def trace(self, image: ImageSource, threshold: float | None = None) -> Trace:
+    def trace(
+        self,
+        image: ImageSource,
+        threshold: float | None = None,
+        *,
+        polarity: Polarity = "white-hot",
+        window: tuple[float, float] | None = None,
+        tile: bool | None = None,
+    ) -> Trace:
         """The same forward pass as `predict`, with what happened at each stage."""
         threshold = self._checked(threshold)
-        images, readout = self._prepare(image)
+        images, readout = self._prepare(image, Reading(polarity, window))
         with self._lock, recording(self.model) as recorded:
             outputs = self.model(images)
         return readout.trace(outputs, recorded, threshold)
@@ -119,8 +136,8 @@ class Detector:
     def ignores_colour_of(self, pixels: Pixels) -> bool:
         return self.header.preprocessing.grey and is_colourful(pixels)
 
-    def _prepare(self, image: ImageSource) -> tuple[Tensor, Readout]:
-        pixels = read_image(image)
+    def _prepare(self, image: ImageSource, reading: Reading) -> tuple[Tensor, Readout]:
+        pixels = read_image(image, reading)
         if not self._warned and self.ignores_colour_of(pixels):
             log.warning(
                 f"{self.name} learned from grey images, so it sees only the brightness of "

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from dronedet_core.data.images import Pixels, to_grey
@@ -21,6 +21,7 @@ class Preprocessing(Settings):
     scale: float = Field(default=1.0, ge=0.01, le=4)  # with no `size`, resize by this
     grey: bool = False  # the model has never seen colour, so it is shown luminance
     imagenet_statistics: bool = False  # what ImageNet weights expect; otherwise pixels are 0-1
+    frame_size: tuple[PositiveInt, PositiveInt] | None = None  # a training frame's width, height
 
     def prepare(self, pixels: Pixels) -> tuple[Tensor, Tensor]:
         """The (1, 3, H, W) input, and the x and y factors from its pixels to the original's."""

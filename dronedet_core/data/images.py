@@ -1,26 +1,30 @@
 """The one image reader. Training, the commands and the explorer all see the pixels it gives."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image
 
-from dronedet_core.data.reading import AS_IS, Reading
+from dronedet_core.data import image_files, stretch
+from dronedet_core.data.image_files import MOST_PIXELS as MOST_PIXELS
+from dronedet_core.data.reading import AS_IS, Reading, Window
+from dronedet_core.data.stretch import Pixels as Pixels
 from dronedet_core.errors import InputError
 
-Pixels = NDArray[np.uint8]  # (H, W, 1) grey or (H, W, 3) RGB
 ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
 
-MOST_PIXELS = 25_000_000
 IMAGE_SUFFIXES = {
     ".bmp",
     ".jfif",
     ".jpeg",
     ".jpg",
+    ".mpo",
     ".pgm",
     ".png",
     ".ppm",
@@ -28,36 +32,65 @@ IMAGE_SUFFIXES = {
     ".tiff",
     ".webp",
 }
-_FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
 def read_image(source: ImageSource, reading: Reading = AS_IS) -> Pixels:
-    """Upright 8-bit pixels. 8-bit input is kept as it is; any other depth is stretched."""
+    """Upright 8-bit pixels. With no window, 8 bits are kept and any other depth is stretched."""
+    return stretch.to_pixels(read_raw(source), reading)
+
+
+def read_raw(source: ImageSource) -> np.ndarray:
+    """Upright values at their full depth, as (H, W, 1 or 3)."""
     if isinstance(source, np.ndarray):
         return _from_array(source)
     if isinstance(source, Image.Image):
-        return _from_pillow(source)
+        return _from_array(image_files.from_pillow(source))
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise InputError(f"Give one image, as a path, a NumPy array or a PIL image, not a {kind}.")
-    with _opened(Path(source)) as image:
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise InputError(f"{source} holds several pages; save each as a file of its own.")
-        if _has_deep_colour(image):
-            return _from_array(_deep_colour(Path(source)))
-        return _from_pillow(image)
+    with image_files.opened(Path(source)) as image:
+        if image_files.has_pages(image):
+            raise InputError(f"{source} holds several pages, so it is a clip and not one image.")
+        return image_files.decode(image, Path(source))
+
+
+def read_in_folder(path: Path, reading: Reading = AS_IS) -> Pixels:
+    """As `read_image`, but a deep frame of a clip gets that clip's one window.
+
+    The window depends on the folder alone, not on which of its files are asked for, so a label
+    file that lists a few frames sees the pixels that `predict` sees.
+    """
+    raw = read_raw(path)
+    if stretch.is_deep(raw) and not reading.window:
+        folder = path.absolute().parent
+        version = folder.stat().st_mtime_ns
+        reading = reading.or_window(_series_window(folder, version, _series(path.name)))
+    return stretch.to_pixels(raw, reading)
+
+
+def steady_window(paths: Sequence[Path]) -> Window | None:
+    """One window for deep frames, in this order. None for 8 bits, and for unrelated stills."""
+    windows, breaks = [], []
+    for index in stretch.sampled(len(paths)):
+        with suppress(InputError):  # whoever reads the file for its pixels names it
+            raw = read_raw(paths[index])
+            if not stretch.is_deep(raw):
+                return None
+            windows.append(stretch.fit_window(raw))
+            if index:
+                breaks.append(not stretch.follows(read_raw(paths[index - 1]), raw))
+    # A clip may jump now and then, as when the camera's shutter recalibrates it.
+    is_clip = breaks and np.mean(breaks) <= 0.25
+    return stretch.join_windows(windows, len(paths)) if is_clip else None
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the file's header."""
-    with _opened(path) as image:
-        # The base class reads the header alone; PNG's own getexif decodes the whole picture.
-        sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-        swap = sideways and image.format != "TIFF"  # Pillow has already turned a TIFF's size
-        return (image.height, image.width) if swap else image.size
+    with image_files.opened(path) as image:
+        return image_files.upright_size(image)
 
 
-def find_images(folder: Path) -> list[Path]:
+def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Every image below `folder`, in order, without hidden files and archive debris."""
     images, visited = [], set()
     for root, folders, files in os.walk(folder, followlinks=True):
@@ -66,11 +99,7 @@ def find_images(folder: Path) -> list[Path]:
             name for name in folders if _shown(name) and Path(root, name).resolve() not in visited
         )
         images += [Path(root, name) for name in files if _shown(name)]
-    return sorted(path for path in images if path.suffix.lower() in IMAGE_SUFFIXES)
-
-
-def _shown(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    return sorted(path for path in images if path.suffix.lower() in suffixes)
 
 
 def to_grey(pixels: Pixels) -> Pixels:
@@ -84,82 +113,36 @@ def is_colourful(pixels: Pixels) -> bool:
     return pixels.shape[2] == 3 and bool(np.ptp(pixels[::4, ::4], axis=2).mean() > 12)
 
 
-def stretch(values: np.ndarray) -> Pixels:
-    """Map raw counts or temperatures, (H, W, C), linearly onto 0-255.
-
-    Percentiles would clip a target of a few pixels, and the extremes would let one dead pixel
-    flatten the frame. So the scene's range is what whole 2×2 blocks reach, and lone pixels
-    may widen it by half at each end. NaN counts as coldest.
-    """
-    measured = _measured(values)
-    if not measured.any():
-        return np.zeros(values.shape, np.uint8)
-    values = values.astype(np.float64)
-    known = values if measured.all() else np.where(measured, values, np.median(values[measured]))
-    padded = np.pad(known, ((0, known.shape[0] == 1), (0, known.shape[1] == 1), (0, 0)), "edge")
-    block = [padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]
-    low, high = np.maximum.reduce(block).min(), np.minimum.reduce(block).max()
-    margin = (high - low) / 2 if high > low else np.inf
-    trusted = known[(known >= low - margin) & (known <= high + margin)]
-    low, span = trusted.min(), np.ptp(trusted) or 1.0
-    return np.nan_to_num((values - low) * (255 / span)).clip(0, 255).round().astype(np.uint8)
+def in_counting_order(path: Path) -> list[list[str]]:
+    """A sort key that puts 9.png before 10.png."""
+    return [[re.sub(r"\d+", lambda n: n[0].zfill(24), part), part] for part in path.parts]
 
 
-def _measured(values: np.ndarray) -> np.ndarray:
-    """False for NaN, and for what cameras and maps write for dead, saturated or absent pixels."""
-    finite = np.isfinite(values)
-    plain = finite & (values > -9999)
-    if values.dtype.kind != "f":
-        plain &= (values != 0) & (values != 65535)
-    return plain if plain.mean() > 0.5 and np.ptp(values[plain].astype(float)) else finite
+def _shown(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX"))
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    try:
-        # Given a path and not a file, Pillow scrambles a TIFF that has an orientation.
-        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            _check_size(image.width, image.height, str(path))
-            yield image
-    except InputError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist.") from error
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path} is over the limit of {MOST_PIXELS:,} pixels.") from error
-    except Image.UnidentifiedImageError as error:
-        raise InputError(f"{path} is not a PNG, JPEG, TIFF, BMP, PGM or WebP image.") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {error}.") from error
+def _series(name: str) -> str:
+    """A name without its last number: what the frames of one clip share."""
+    return re.sub(r"\d+(?=\D*$)", "/", name)
 
 
-def _check_size(width: int, height: int, name: str) -> None:
-    if width * height > MOST_PIXELS:
-        raise InputError(f"{name} is {width}×{height}, over the limit of {MOST_PIXELS:,} pixels.")
+@lru_cache(maxsize=64)
+def _listing(folder: Path, version: int) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for path in folder.iterdir():
+        if _shown(path.name):
+            names[_series(path.name)].append(path.name)
+    return dict(names)
 
 
-def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    layout = image.tile[0].args if image.tile else None
-    deep_ppm = image.format == "PPM" and isinstance(layout, tuple) and layout[-1] > 255
-    return image.mode.startswith("RGB") and (deep_ppm or ";16" in str(layout))
+@lru_cache(maxsize=4096)
+def _series_window(folder: Path, version: int, series: str) -> Window | None:
+    paths = [folder / name for name in _listing(folder, version).get(series, ())]
+    return steady_window(sorted(paths, key=in_counting_order)) if paths[1:] else None
 
 
-def _deep_colour(path: Path) -> np.ndarray:
-    """16-bit RGB, of which Pillow would silently keep the high byte alone."""
-    import av
-
-    with path.open("rb") as file, av.open(file, "r") as container:
-        return next(container.decode(video=0)).to_ndarray(format="rgb48le")
-
-
-def _from_pillow(image: Image.Image) -> Pixels:
-    image = ImageOps.exif_transpose(image)
-    if not image.mode.startswith(("I", "F")):
-        image = image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
-    return _from_array(np.array(image))
-
-
-def _from_array(array: np.ndarray) -> Pixels:
+def _from_array(array: np.ndarray) -> np.ndarray:
     values = array[..., None] if array.ndim == 2 else array
     if (
         values.ndim != 3
@@ -171,6 +154,5 @@ def _from_array(array: np.ndarray) -> Pixels:
             f"An image array holds numbers in the shape (H, W) or (H, W, 1 to 4), "
             f"not {array.dtype} in {array.shape}."
         )
-    _check_size(values.shape[1], values.shape[0], "The image")
-    values = values[..., :3] if values.shape[2] >= 3 else values[..., :1]  # without alpha
-    return np.ascontiguousarray(values) if values.dtype == np.uint8 else stretch(values)
+    image_files.check_size(values.shape[1], values.shape[0], "The image")
+    return values[..., :3] if values.shape[2] >= 3 else values[..., :1]  # without alpha

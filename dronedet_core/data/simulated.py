@@ -17,7 +17,7 @@ from dronedet_core.data.simulator import (
     SimulatedFrame,
     simulate_still,
 )
-from dronedet_core.data.video import video_writer
+from dronedet_core.data.video_writer import video_writer
 from dronedet_core.errors import InputError
 from dronedet_core.files import replacing
 

@@ -3,6 +3,7 @@
 import typer
 
 from dronedet_core.cli.console import plain_errors
+from dronedet_core.cli.download import download
 from dronedet_core.cli.evaluate import evaluate
 from dronedet_core.cli.models import models
 from dronedet_core.cli.predict import predict
@@ -20,6 +21,7 @@ app.command()(predict)
 app.command("eval")(evaluate)
 app.command()(models)
 app.command()(simulate)
+app.command()(download)
 
 
 def main() -> None:

@@ -1,0 +1,50 @@
+"""`dronedet download`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tqdm import tqdm
+from typer import Argument, Option
+
+from dronedet_core.cli.console import log
+
+
+def download(
+    name: Annotated[Literal["halmstad", "hit-uav"], Argument(help="The data set.")],
+    out: Annotated[
+        Path | None,
+        Option(help="A new or empty folder. Default: ./NAME, or your cache folder for a sample."),
+    ] = None,
+    sample: Annotated[
+        bool, Option("--sample", help="Only a megabyte or two of val, which the explorer can show.")
+    ] = False,
+    mirror: Annotated[
+        str | None,
+        Option(
+            metavar="URL", envvar="DRONEDET_MIRROR", help="Stands in for raw.githubusercontent.com."
+        ),
+    ] = None,
+) -> None:
+    """Fetch an openly licensed thermal data set from its publishers. Run it again to resume."""
+    from dronedet_core.data import download as sets
+
+    source = sets.OPEN_SETS[name]
+    out = out or (sets.sample_folder(name) if sample else Path(name))
+    log.info(source.notice(sample))
+    title = f"{name} sample" if sample else f"{name}, {source.megabytes} MB"
+    with tqdm(desc=title, unit="file", leave=False, disable=None) as bar:
+
+        def show(progress: sets.Progress) -> None:
+            if progress.total and not bar.total:
+                bar.total = progress.total
+                bar.n = bar.last_print_n = progress.done  # or resumed files would inflate the rate
+            bar.set_postfix_str(progress.waiting, refresh=bool(progress.waiting))
+            bar.update(progress.done - bar.n)
+
+        try:
+            sets.download(name, out, sample=sample, mirror=mirror, progress=show)
+        except KeyboardInterrupt:
+            log.info("Stopped. Run the same command again to carry on.")
+            raise
+    log.info(f"{out} is complete. Look at it with: dronedet inspect {shlex.quote(str(out))}")

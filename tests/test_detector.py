@@ -73,7 +73,7 @@ def test_the_first_kept_tokens_lie_on_the_objects(name, width, height, scale):
     trace, boxes = detector.trace(frame.read()), frame.objects.boxes
     tokens = trace.filtered
     assert inside(tokens.points[: len(boxes)], boxes).any(1).mean() > 0.8
-    assert inside(tokens.points[: tokens.layer_counts[-1]], boxes).any(0).all()
+    assert inside(tokens.points[tokens.layers_survived == len(tokens.samples)], boxes).any(0).all()
     if name.startswith("gm"):
         on_objects = inside(tokens.points, boxes).any(1)
         assert inside(tokens.foci[on_objects], boxes).any(1).mean() > 0.9

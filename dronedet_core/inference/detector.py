@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,14 +24,18 @@ from dronedet_core.inference.checkpoint import (
 from dronedet_core.inference.detections import Detections
 from dronedet_core.inference.devices import pick_device
 from dronedet_core.inference.preprocessing import Preprocessing
-from dronedet_core.inference.readout import Readout, recording
-from dronedet_core.inference.trace import Trace
+from dronedet_core.inference.readout import Readout
+from dronedet_core.inference.recording import recording
+from dronedet_core.inference.stitching import join_stages, join_traces
+from dronedet_core.inference.tiling import Tiling, plan_tiles
+from dronedet_core.inference.trace import Stage, Trace
 from dronedet_core.models.build import build_model
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.presets import named_config
 
 log = logging.getLogger(__name__)
 
+CROWDED_SHARE = 0.5  # of queries; an object often takes two, on different levels
 _USUAL_INPUT = {
     "peak": Preprocessing(),
     "anchor": Preprocessing(size=640),
@@ -46,8 +50,8 @@ class Detector:
         self.model = model.eval()
         self.header = header
         self.name = name or header.preset
-        self._warned = False
-        self._lock = threading.Lock()  # a trace's hooks must see only its own forward pass
+        self._warned: set[str] = set()
+        self.lock = threading.Lock()  # held for each forward pass, so that hooks see only their own
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike[str], device: str | None = None) -> Self:
@@ -109,12 +113,20 @@ class Detector:
         window: tuple[float, float] | None = None,
         tile: bool | None = None,
     ) -> Detections:
-        """The detections that score `threshold` or more; by default, the checkpoint's own."""
+        """The detections that score `threshold` or more; by default, the checkpoint's own.
+
+        `window` is the range of raw values to show the model. A large image is read in tiles,
+        unless `tile` is False; True cuts up any image.
+        """
         threshold = self._checked(threshold)
-        images, readout = self._prepare(image, Reading(polarity, window))
-        with self._lock:
-            outputs = self.model(images)
-        return readout.stage(outputs.final).detections(threshold)
+        pixels, tiling = self._read(image, Reading(polarity, window), tile)
+        stages = []
+        for images, readout in self._inputs(pixels, tiling):
+            with self.lock:
+                final = self.model(images).final
+            stages.append(readout.stage(final))
+        self._check_queries_suffice(stages)
+        return join_stages(stages, tiling, self.threshold).detections(threshold)
 
     @torch.inference_mode()
     def trace(
@@ -126,27 +138,52 @@ class Detector:
         window: tuple[float, float] | None = None,
         tile: bool | None = None,
     ) -> Trace:
-        """The same forward pass as `predict`, with what happened at each stage."""
+        """The same forward passes as `predict`, with what happened at each stage."""
         threshold = self._checked(threshold)
-        images, readout = self._prepare(image, Reading(polarity, window))
-        with self._lock, recording(self.model) as recorded:
-            outputs = self.model(images)
-        return readout.trace(outputs, recorded, threshold)
+        pixels, tiling = self._read(image, Reading(polarity, window), tile)
+        traces = []
+        for images, readout in self._inputs(pixels, tiling):
+            with self.lock, recording(self.model) as recorded:
+                traces.append(readout.trace(self.model(images), recorded, pixels, threshold))
+        self._check_queries_suffice([trace.layers[-1].result for trace in traces])
+        return join_traces(traces, self.threshold, threshold)
 
     def ignores_colour_of(self, pixels: Pixels) -> bool:
         return self.header.preprocessing.grey and is_colourful(pixels)
 
-    def _prepare(self, image: ImageSource, reading: Reading) -> tuple[Tensor, Readout]:
+    def _read(
+        self, image: ImageSource, reading: Reading, tile: bool | None
+    ) -> tuple[Pixels, Tiling]:
         pixels = read_image(image, reading)
-        if not self._warned and self.ignores_colour_of(pixels):
+        if "colour" not in self._warned and self.ignores_colour_of(pixels):
+            self._warned.add("colour")
             log.warning(
                 f"{self.name} learned from grey images, so it sees only the brightness of "
                 "colour ones; export false-colour thermal frames as white-hot."
             )
-            self._warned = True
-        images, factors = self.header.preprocessing.prepare(pixels)
-        readout = Readout(factors, (pixels.shape[1], pixels.shape[0]), self.header.classes)
-        return images.to(self.device), readout
+        size = (pixels.shape[1], pixels.shape[0])
+        return pixels, plan_tiles(size, self.header.preprocessing, tile)
+
+    def _inputs(self, pixels: Pixels, tiling: Tiling) -> Iterator[tuple[Tensor, Readout]]:
+        for index, tile in enumerate(tiling.tiles):
+            images = tile.input(pixels, self.header.preprocessing)
+            yield images.to(self.device), Readout(tiling, index, self.header.classes)
+
+    def _check_queries_suffice(self, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            busy = stage.probabilities.max(1) >= self.threshold
+            if "queries" not in self._warned and busy.mean() >= CROWDED_SHARE:
+                self._warned.add("queries")
+                cure = (
+                    'raise "queries.count" with Detector.changed'
+                    if self.header.config.any_size
+                    else "tiling, or training with a higher queries.count, makes room"
+                )
+                log.warning(
+                    f"{self.name} can report at most {len(busy)} objects in "
+                    f"{'this image' if len(stages) == 1 else 'a tile of this image'} and found "
+                    f"{busy.sum()}, so it may have missed others; {cure}."
+                )
 
     def _checked(self, threshold: float | None) -> float:
         if threshold is not None and not 0 <= threshold <= 1:

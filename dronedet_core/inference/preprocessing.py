@@ -12,6 +12,7 @@ from dronedet_core.settings import Settings
 
 Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 BACKBONE_STRIDE = 32
+PIXELS_AT_ONCE = 2**20
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -23,13 +24,14 @@ class Preprocessing(Settings):
     imagenet_statistics: bool = False  # what ImageNet weights expect; otherwise pixels are 0-1
     frame_size: tuple[PositiveInt, PositiveInt] | None = None  # a training frame's width, height
 
-    def prepare(self, pixels: Pixels) -> tuple[Tensor, Tensor]:
-        """The (1, 3, H, W) input, and the x and y factors from its pixels to the original's."""
-        height, width = pixels.shape[:2]
-        new_width, new_height = self.resized(width, height)
-        image = self.normalise(resize(self.to_tensor(pixels), new_width, new_height))
-        factors = torch.tensor([width / new_width, height / new_height])
-        return padded(image, new_width, new_height)[None], factors
+    def prepare(self, pixels: Pixels, size: tuple[int, int], least: tuple[int, int]) -> Tensor:
+        """The (1, 3, H, W) input: `pixels` resized to `size`, and padded to `least` or more."""
+        # Narrowing it band by band gives the same values, and never holds a large image as floats.
+        rows = max(1, PIXELS_AT_ONCE // pixels.shape[1])
+        bands = (pixels[top : top + rows] for top in range(0, len(pixels), rows))
+        narrow = torch.cat([resize(self.to_tensor(band), size[0], len(band)) for band in bands], 1)
+        image = self.normalise(resize(narrow, *size))
+        return padded(image, max(size[0], least[0]), max(size[1], least[1]))[None]
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         scale = self.scale

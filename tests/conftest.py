@@ -1,12 +1,16 @@
 import json
+import logging
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from hypothesis import settings
+
+from dronedet_core.cli import main
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -60,3 +64,20 @@ def resnet50():
     import timm
 
     return timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+
+
+@pytest.fixture
+def dronedet(monkeypatch, capsys, tmp_path):
+    """Run a command in `tmp_path`; returns its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["dronedet", *line.split()])
+        monkeypatch.setattr(logging.getLogger("dronedet_core"), "handlers", [])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, messages = capsys.readouterr()
+        code = ended.value.code
+        return (1, out, messages + code) if isinstance(code, str) else (code, out, messages)
+
+    return run

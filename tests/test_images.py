@@ -1,13 +1,26 @@
 import av
+import cv2
 import numpy as np
 import pytest
+from clips import warming, write_frames
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from scenes import spots
 
-from dronedet_core.data.images import find_images, image_size, is_colourful, read_image, to_grey
+from dronedet_core.data.images import (
+    find_images,
+    image_size,
+    is_colourful,
+    read_image,
+    read_in_folder,
+    read_raw,
+    steady_window,
+    to_grey,
+)
+from dronedet_core.data.reading import Reading
+from dronedet_core.data.video import Clip
 from dronedet_core.errors import InputError
 
 
@@ -61,6 +74,95 @@ def test_16_bit_rgb_keeps_its_depth(tmp_path):
     )
     for name in ("deep.png", "deep.ppm"):
         assert np.array_equal(to_grey(read_image(tmp_path / name)), read_image(counts))
+
+
+@pytest.mark.parametrize("compression", [1, 5])  # none, LZW
+def test_16_bit_rgb_tiff_keeps_its_depth_on_every_page(tmp_path, compression):
+    pages = np.random.default_rng(0).integers(0, 65536, (3, 20, 30, 3), np.uint16)
+    options = [cv2.IMWRITE_TIFF_COMPRESSION, compression]
+    cv2.imwrite(str(tmp_path / "one.tif"), pages[0], options)
+    cv2.imwritemulti(str(tmp_path / "all.tif"), list(pages), options)
+    assert np.array_equal(read_raw(tmp_path / "one.tif"), pages[0, ..., ::-1])
+    clip = Clip(tmp_path / "all.tif")
+    assert np.array_equal([clip.raw(n) for n in (2, 2, 0)], pages[[2, 2, 0], ..., ::-1])
+
+
+def test_a_16_bit_rgb_png_is_turned_upright(tmp_path):
+    counts, exif = np.dstack([thermal()] * 3), Image.Exif()
+    exif[0x0112] = 6
+    tags = [np.frombuffer(exif.tobytes()[6:], np.uint8)]
+    cv2.imwriteWithMetadata(
+        str(tmp_path / "a.png"), np.rot90(counts), [cv2.IMAGE_METADATA_EXIF], tags
+    )
+    assert np.array_equal(read_raw(tmp_path / "a.png"), counts)
+    assert image_size(tmp_path / "a.png") == (80, 60)
+
+
+@pytest.mark.parametrize("values", [thermal(), spots(0)[0]])
+def test_black_hot_is_the_negative_and_raw_values_read_as_their_file(tmp_path, values):
+    (path,) = write_frames(tmp_path, [values])
+    assert np.array_equal(read_raw(path)[..., 0], values)
+    assert np.array_equal(read_image(read_raw(path)), read_image(path))
+    assert np.array_equal(read_image(path, Reading("black-hot")), 255 - read_image(path))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16, np.float32])
+def test_a_window_sets_black_and_white(kind):
+    values = np.array([[0, 100, 110, 151, 200]], kind)
+    assert read_image(values, Reading(window=(100, 151))).ravel().tolist() == [0, 0, 50, 255, 255]
+
+
+@pytest.mark.parametrize("window", [(5, 5), (9, 1), (0, np.inf), (np.nan, 1), (1,), "wide", 7])
+def test_a_senseless_window_or_polarity_is_refused(window):
+    with pytest.raises(InputError, match="the lower first"):
+        Reading(window=window)
+    with pytest.raises(InputError, match="white-hot or black-hot"):
+        Reading("ironbow")
+
+
+@pytest.mark.parametrize("value", [0, 7000, np.nan])
+def test_a_constant_frame_is_black(value):
+    assert not read_image(np.full((9, 9), value, np.float32)).any()
+
+
+def test_unrelated_deep_stills_are_each_stretched_alone(tmp_path):
+    stills = [thermal(), thermal()[:, ::-1], thermal(3000, 3200, 3300), thermal().T]
+    paths = write_frames(tmp_path, stills, "IMG_{:04}.png")
+    assert steady_window(paths) is None
+    assert all(np.array_equal(read_in_folder(path), read_image(path)) for path in paths)
+
+
+def test_two_clips_in_one_folder_keep_their_own_windows_past_a_bad_file(tmp_path):
+    cold = write_frames(tmp_path, warming(), "clip1_{}.tif")
+    warm = write_frames(tmp_path, warming() + 9000, "clip2_{}.tif")
+    for path in (cold[2], warm[2]):
+        path.write_text("not a picture")
+    assert steady_window(warm)[1] == steady_window(cold)[1] + 9000 == 16900
+    assert np.array_equal(read_in_folder(cold[0]), read_in_folder(warm[0]))
+    assert read_in_folder(cold[0]).max() < 70
+
+
+def test_a_panning_camera_makes_a_clip_and_8_bits_need_no_window(tmp_path):
+    scene = cv2.GaussianBlur(np.random.default_rng(0).normal(8000, 900, (128, 200)), (0, 0), 3)
+    frames = [scene[:, x : x + 160].astype(np.uint16) for x in range(0, 40, 4)]
+    assert steady_window(write_frames(tmp_path / "deep", frames)) is not None
+    assert steady_window(write_frames(tmp_path / "plain", [spots(0)[0]] * 3)) is None
+
+
+def test_a_radiometric_jpeg_gives_its_visible_picture(tmp_path):
+    visible, extra = Image.fromarray(spots(0)[0]), Image.fromarray(spots(1)[0])
+    visible.save(tmp_path / "DJI_0001_T.JPG", "MPO", save_all=True, append_images=[extra])
+    visible.save(tmp_path / "plain.jpg")
+    assert Image.open(tmp_path / "DJI_0001_T.JPG").format == "MPO"
+    assert np.array_equal(
+        read_image(tmp_path / "DJI_0001_T.JPG"), read_image(tmp_path / "plain.jpg")
+    )
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 6000 5000 255\n")
+    with pytest.raises(InputError, match="6000×5000, over the limit"):
+        read_image(tmp_path / "huge.pgm")
 
 
 def test_a_float_tiff_with_a_nan(tmp_path):

@@ -5,8 +5,8 @@ from PIL import ImageColor
 from dronedet_core.analysis.matching import Matches
 from dronedet_core.data.dataset import Category, Objects
 from dronedet_core.inference.detections import Detections
-from dronedet_core.plots.marks import FALSE, FOUND, IGNORED, MISSED, mark_matches
-from dronedet_core.plots.overlay import draw_boxes
+from dronedet_core.plots.marks import FALSE, FOUND, IGNORED, MISSED, mark_classes, mark_matches
+from dronedet_core.plots.overlay import draw_boxes, draw_detections
 
 NOISE = np.random.default_rng(0).integers(0, 256, (512, 640, 1), np.uint8)
 TINY = np.array([[100.0, 200, 106, 206]])
@@ -58,3 +58,32 @@ def test_each_box_takes_the_mark_of_its_verdict():
     marked = mark_matches(found, Objects.of(boxes[3:], [0, 0]), Matches(*verdicts, by_class=True))
     lefts = {mark: rows[:, 0].tolist() for mark, rows in marked.items()}
     assert lefts == {FOUND: [0], FALSE: [4], IGNORED: [8], MISSED: [16]}
+
+
+def detections(labels, classes):
+    boxes = TINY + 25 * np.arange(len(labels))[:, None] * [1, 0, 1, 0]
+    categories = tuple(Category(id=n, name=f"$x^2$ class {n}") for n in range(classes))
+    labels = np.array(labels, np.int64)
+    return Detections(boxes, np.ones(len(labels)), labels, labels, categories)
+
+
+def test_21_classes_each_have_a_look_of_their_own():
+    assert len({(mark.colour, mark.shape) for mark in mark_classes(detections([], 21))}) == 21
+
+
+@pytest.mark.parametrize("classes", [1, 4, 10, 80])
+def test_the_legend_shows_each_class_found_and_never_changes_the_pictures_size(classes):
+    found = detections([0, classes - 1], classes)
+    picture = np.array(draw_detections(NOISE, found, "model"))
+    empty = np.array(draw_detections(NOISE, found[:0], "model"))
+    assert picture.shape == empty.shape
+    assert (empty[-1024:] == below_bar({})).all()
+    for mark, boxes in mark_classes(found).items():
+        if len(boxes):
+            assert coloured(picture[:-1024], mark).any() and coloured(picture[-1024:], mark).any()
+
+
+def test_a_large_image_can_keep_every_pixel():
+    large = np.tile(NOISE, (2, 6, 1))
+    picture = draw_detections(large, detections([], 1), "model", shrink=False)
+    assert (np.array(picture)[-1024:] == large).all()

@@ -6,28 +6,45 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import Device
+from dronedet_core.cli.options import Device, PolarityOption, WindowOption
+from dronedet_core.data.reading import Reading
 from dronedet_core.errors import InputError
 
 
 def predict(
     checkpoint: Annotated[str, Argument(help="A file, a run's folder or shipped weights.")],
-    source: Annotated[Path, Argument(help="An image, or a folder of images.", exists=True)],
-    out: Annotated[Path, Option(help="The COCO results file to write (.json).")],
+    source: Annotated[Path, Argument(help="An image, a video, or a folder of them.", exists=True)],
+    out: Annotated[
+        list[Path],
+        Option(
+            help="A .json (COCO results), .csv or .mp4 file, a .png or .jpg for one image, "
+            "or a folder for pictures. Repeat it for several."
+        ),
+    ],
     threshold: Annotated[
-        float | None, Option(min=0, max=1, help="Default: 0.001, since the file is for scoring.")
+        float | None,
+        Option(min=0, max=1, help="Default: the checkpoint's own; 0.001 in JSON, for scoring."),
+    ] = None,
+    polarity: PolarityOption = "white-hot",
+    window: WindowOption = None,
+    tile: Annotated[
+        bool | None,
+        Option("--tile/--no-tile", help="Read an image in tiles. Default: if it is large."),
     ] = None,
     device: Device = None,
 ) -> None:
-    """Detect objects. An unreadable image is named and skipped, and makes the exit status 1."""
-    from dronedet_core.inference.detector import Detector
-    from dronedet_core.inference.predict_files import predict_files
+    """Detect objects. An unreadable file is named and skipped, and makes the exit status 1."""
+    reading = Reading(polarity, window)
 
-    report = predict_files(Detector.load(checkpoint, device), source, out, threshold)
-    log.info(
-        f"Wrote {report.written_to} (images: {report.images}, detections: {report.detections})."
-    )
-    if report.interrupted:
-        raise KeyboardInterrupt
+    from dronedet_core.inference.detector import Detector
+    from dronedet_core.outputs.predict_files import predict_files
+
+    report = predict_files(Detector.load(checkpoint, device), source, out, threshold, reading, tile)
+    if report.stopped_by:
+        log.warning("Stopped early; the results so far are kept.")
+    for path, detections in report.written.items():
+        log.info(f"Wrote {path} (frames: {report.frames}, detections: {detections}).")
+    if report.stopped_by:
+        raise report.stopped_by
     if report.problems:
-        raise InputError(f"{len(report.problems)} of the images could not be read.")
+        raise InputError(f"{len(report.problems)} of the files could not be read to the end.")

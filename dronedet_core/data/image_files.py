@@ -1,11 +1,11 @@
-"""Decode image files, upright and at their full depth."""
+"""Decode image files, upright and at their full depth, and save them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from dronedet_core.errors import InputError
 
@@ -55,6 +55,15 @@ def naming(path: Path) -> Iterator[None]:
         raise unrecognised(path, "a PNG, JPEG, TIFF, BMP, PGM or WebP image") from error
     except (OSError, SyntaxError, ValueError, TypeError, EOFError) as error:
         raise InputError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
+
+
+def save_image(image: Image.Image, path: Path, comment: str) -> None:
+    """As PNG or, by the suffix, as JPEG that keeps thin lines sharp."""
+    if path.suffix.lower() != ".png":
+        return image.save(path, "JPEG", quality=92, subsampling=0, comment=comment)
+    text = PngImagePlugin.PngInfo()
+    text.add_text("comment", comment)
+    return image.save(path, "PNG", compress_level=1, pnginfo=text)
 
 
 def has_pages(image: ImageFile.ImageFile) -> bool:

@@ -32,6 +32,7 @@ IMAGE_SUFFIXES = {
     ".tiff",
     ".webp",
 }
+ANNOTATED = ".dronedet"  # ends the stem of a picture with boxes drawn on it, which is no input
 
 
 def read_image(source: ImageSource, reading: Reading = AS_IS) -> Pixels:
@@ -91,7 +92,7 @@ def image_size(path: Path) -> tuple[int, int]:
 
 
 def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Every image below `folder`, in order, without hidden files and archive debris."""
+    """Every image below `folder`, in order, without hidden files, debris and our own pictures."""
     images, visited = [], set()
     for root, folders, files in os.walk(folder, followlinks=True):
         visited.add(Path(root).resolve())
@@ -119,7 +120,7 @@ def in_counting_order(path: Path) -> list[list[str]]:
 
 
 def _shown(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    return not name.startswith((".", "__MACOSX")) and not Path(name).stem.endswith(ANNOTATED)
 
 
 def _series(name: str) -> str:

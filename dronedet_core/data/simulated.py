@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dronedet_core.data.dataset import Category, Dataset, Frame, Objects, to_xywh
+from dronedet_core.data.image_files import save_image
 from dronedet_core.data.images import read_image
 from dronedet_core.data.simulator import (
     FRAMES_PER_SECOND,
@@ -22,6 +23,7 @@ from dronedet_core.errors import InputError
 from dronedet_core.files import replacing
 
 CLASSES = (Category(id=1, name="drone"),)
+SIMULATED = "Simulated by dronedet"  # the comment in each file, so that pictures of it can say so
 
 
 def as_frame(scene: SimulatedFrame, number: int = 1) -> Frame:
@@ -49,12 +51,14 @@ def write_scenes(scenes: Iterable[SimulatedFrame], out: Path, clip: bool) -> Non
     images, annotations = [], []
     with ExitStack() as stack:
         add_to_clip = (
-            stack.enter_context(video_writer(out / "clip.mp4", FRAMES_PER_SECOND)) if clip else None
+            stack.enter_context(video_writer(out / "clip.mp4", FRAMES_PER_SECOND, SIMULATED))
+            if clip
+            else None
         )
         for number, scene in enumerate(scenes, 1):
             frame = as_frame(scene, number)
             name = f"images/{frame.name}"
-            Image.fromarray(scene.pixels).save(out / name, compress_level=1)
+            save_image(Image.fromarray(scene.pixels), out / name, SIMULATED)
             if add_to_clip:
                 add_to_clip(frame.read())
             images.append(

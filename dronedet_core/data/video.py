@@ -13,7 +13,8 @@ import numpy as np
 from dronedet_core.data import image_files, stretch
 from dronedet_core.data.reading import AS_IS, Reading, Window
 from dronedet_core.data.stretch import Pixels
-from dronedet_core.data.video_files import Contents, TiffFile, VideoFile
+from dronedet_core.data.tiff_pages import TiffFile
+from dronedet_core.data.video_files import Contents, VideoFile
 from dronedet_core.errors import InputError
 
 VIDEO_SUFFIXES = {
@@ -39,6 +40,16 @@ def is_clip(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
+def file_comment(path: Path) -> str:
+    """The comment in an image or a video, which is how this program knows its own files."""
+    with suppress(InputError), image_files.opened(path) as image:
+        comment = image.info.get("comment", "")
+        return comment.decode("latin-1") if isinstance(comment, bytes) else str(comment)
+    with suppress(InputError):
+        return Clip(path).comment
+    return ""
+
+
 class Clip:
     """Holds no open file, so it may be pickled, forked and shared between threads."""
 
@@ -50,6 +61,7 @@ class Clip:
         self._identity = (self.path.absolute(), status.st_mtime_ns, status.st_size)
         with closing(self._kind(self.path)) as decoder:
             self.rate: float = decoder.rate  # frames a second, on average
+            self.comment: str = decoder.comment
             self.width, self.height = decoder.size()
 
     def __len__(self) -> int:

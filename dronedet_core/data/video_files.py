@@ -1,25 +1,20 @@
 """Decode video files: any frame exactly, upright and at its full depth."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from warnings import catch_warnings
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
-from PIL import ImageSequence
 
 from dronedet_core.data.image_files import (
     MOST_PIXELS,
     check_size,
-    decode,
     naming,
-    opened,
     unrecognised,
-    upright_size,
 )
 from dronedet_core.errors import InputError
 
@@ -48,6 +43,7 @@ class VideoFile:
         self.path = path
         self._open()
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 25)
+        self.comment = self._container.metadata.get("comment", "")
         self._reformatter = VideoReformatter()
 
     def _open(self) -> None:
@@ -76,7 +72,7 @@ class VideoFile:
         self._codec.options = {"max_pixels": str(2 * MOST_PIXELS)}  # sizes may change midway
         self._frames: Iterator[tuple[int, av.VideoFrame]] | None = None
         self._last: tuple[int, av.VideoFrame] | None = None
-        self._wanted: int | None = None
+        self._wanted = -np.inf
 
     def close(self) -> None:
         self._frames = None
@@ -94,17 +90,17 @@ class VideoFile:
         """Uses up a new decoder."""
         rows = [(p.pts, p.is_keyframe, p.is_discard, p.duration) for p in self._packets()]
         kind, declared = self._container.format.name, self._stream.frames
-        shown = [row for row in rows if not row[2]]
-        stamps = [row[0] for row in shown]
-        unstamped = None in stamps or len(set(stamps)) < len(stamps)
+        shown = [(pts, duration) for pts, _, hidden, duration in rows if not hidden]
+        stamps = [pts for pts, *_ in shown if pts is not None]
+        unstamped = len(set(stamps)) < len(shown)
         if unstamped or kind in _UNTIMED or (kind == "avi" and self._codec.has_b_frames):
             with closing(VideoFile(self.path)) as again:
                 count = sum(1 for _ in again._decoded())
             return Contents(np.arange(count) / self.rate, self._damaged or len(rows) < declared)
         # A recording that starts between key frames has nothing to build its first ones on.
-        key_stamps = [row[0] for row in rows if row[1]] or stamps[:1]
+        key_stamps = [pts for pts, is_key, *_ in rows if is_key and pts is not None] or stamps[:1]
         ordered = np.sort(np.array(stamps, np.int64))
-        if rows and not rows[0][1]:
+        if stamps and not rows[0][1]:
             ordered = ordered[ordered >= key_stamps[0]]
         if not len(ordered):
             raise InputError(f"{self.path} has no readable frame.")
@@ -112,7 +108,7 @@ class VideoFile:
         if kind == "avi":  # which counts dropped frames too
             cut = int(ordered[-1]) + 1 < declared
         elif "matroska" in kind:
-            end = ordered[-1] * tick + max((shown[-1][3] or 0) * tick, 1 / self.rate)
+            end = ordered[-1] * tick + max((shown[-1][1] or 0) * tick, 1 / self.rate)
             cut = bool(end + 0.5 / self.rate < self._declared_seconds())
         else:
             cut = len(rows) < declared
@@ -168,7 +164,7 @@ class VideoFile:
     def _decoded(self) -> Iterator[av.VideoFrame]:
         for packet in self._packets():
             # On the way to a frame, those that no other is built on need not be decoded.
-            passing = None not in (self._wanted, packet.pts) and packet.pts < self._wanted
+            passing = packet.pts is not None and packet.pts < self._wanted
             self._codec.skip_frame = "NONREF" if passing else "DEFAULT"
             with suppress(av.FFmpegError):
                 yield from self._codec.decode(packet)
@@ -201,7 +197,7 @@ class VideoFile:
             sample = np.dtype("u1" if bits <= 8 else ">u2" if layout.is_big_endian else "<u2")
             if bits <= 16:
                 luma, *chroma = (
-                    np.frombuffer(plane, sample).reshape(plane.height, -1)[:, : plane.width]
+                    np.asarray(plane).view(sample).reshape(plane.height, -1)[:, : plane.width]
                     for plane in frame.planes[:3]
                 )
                 middle, slack = 1 << bits - 1, 1 << bits - 7
@@ -218,37 +214,3 @@ class VideoFile:
 
 # Video keeps black at 16 and white at 235.
 _FULL_RANGE = ((np.arange(256) - 16) * 255 / 219).round().clip(0, 255).astype(np.uint8)
-
-
-class TiffFile:
-    """A multi-page TIFF, with the methods of a `VideoFile`."""
-
-    rate = 25.0  # a TIFF states none
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._stack = ExitStack()
-        self._image = self._stack.enter_context(opened(path))
-
-    def close(self) -> None:
-        self._stack.close()
-
-    def size(self) -> tuple[int, int]:
-        return upright_size(self._image)
-
-    def contents(self) -> Contents:
-        pages, cut = 0, True
-        with suppress(InputError), opened(self.path) as image, catch_warnings(action="ignore"):
-            for _ in ImageSequence.Iterator(image):
-                pages += 1
-            cut = bool(getattr(image, "tag_v2").next)  # noqa: B009
-        return Contents(np.arange(pages) / self.rate, cut)
-
-    def read(self, index: int, contents: Contents, in_order: bool = False) -> np.ndarray:
-        with naming(self.path), catch_warnings(action="ignore"):
-            self._image.seek(index)
-            check_size(self._image.width, self._image.height, self.path)
-            if not self._image.tile:  # read before, and only a seek makes Pillow start afresh
-                self._image.seek(index - 1 if index else 1)
-                self._image.seek(index)
-            return decode(self._image, self.path)

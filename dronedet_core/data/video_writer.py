@@ -29,7 +29,7 @@ def video_writer(
     Every frame is scaled to the size of the first.
     """
     import av
-    from av.video.reformatter import VideoReformatter
+    from av.video.reformatter import ColorRange, VideoReformatter
 
     with (
         replacing(path) as scratch,
@@ -63,8 +63,8 @@ def video_writer(
                 codec.width,
                 codec.height,
                 "yuv420p",
-                dst_colorspace="ITU709",
-                dst_color_range="MPEG",
+                dst_colorspace=_BT709,
+                dst_color_range=ColorRange.MPEG,
             )
             last = last + step if time is None else max(last + 1, round(time / _TICK))
             frame.pts, frame.time_base = last, _TICK

@@ -1,6 +1,7 @@
-"""How a box shows its verdict: by colour and by shape, so that nobody depends on hue."""
+"""How a box shows its verdict or class: by colour and by shape, so that nobody depends on hue."""
 
 from dataclasses import dataclass
+from itertools import cycle, product
 from typing import Literal
 
 import numpy as np
@@ -11,13 +12,14 @@ from dronedet_core.data.dataset import Objects
 from dronedet_core.inference.detections import Detections
 
 Box = tuple[int, int, int, int]  # xyxy in a picture's pixels, both corners included
+Shape = Literal["solid", "spiked", "dashed"]
 
 
 @dataclass(frozen=True)
 class Mark:
     name: str
     colour: str
-    shape: Literal["solid", "spiked", "dashed"] = "solid"
+    shape: Shape = "solid"
 
 
 # Okabe and Ito's palette, for colour-blind readers.
@@ -26,6 +28,9 @@ FALSE = Mark("false", "#D55E00", "spiked")
 MISSED = Mark("missed", "#F0E442", "dashed")
 IGNORED = Mark("in a crowd", "#BBBBBB")
 DETECTED = Mark("detected", FOUND.colour)
+# The same palette, with the colours that are easiest to tell apart first. Then shapes take over.
+_CLASS_COLOURS = ("#56B4E9", "#F0E442", "#D55E00", "#CC79A7", "#009E73", "#0072B2", "#E69F00")
+_CLASS_SHAPES: tuple[Shape, ...] = ("solid", "dashed", "spiked")
 
 Marked = dict[Mark, np.ndarray]  # (N, 4) xyxy in the image's pixels; later marks are drawn on top
 
@@ -38,6 +43,17 @@ def mark_matches(found: Detections, objects: Objects, matches: Matches) -> Marke
     }
     ignored = ~matches.found & ~matches.false
     return marked | {IGNORED: found.boxes[ignored]} if ignored.any() else marked
+
+
+def mark_classes(found: Detections) -> Marked:
+    """A mark for every class, found or not, so that colours and legend hold still in a video."""
+    styles = cycle(product(_CLASS_SHAPES, _CLASS_COLOURS))
+    return {
+        Mark(category.name, colour, shape): found.boxes[found.labels == label]
+        for (label, category), (shape, colour) in zip(
+            enumerate(found.classes), styles, strict=False
+        )
+    }
 
 
 def draw_mark(draw: ImageDraw, mark: Mark, box: Box, line: int, rim: bool = False) -> None:

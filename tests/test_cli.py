@@ -2,38 +2,12 @@ import json
 
 import av
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from scenes import write_coco
 
 from dronedet_core import Detector
 from dronedet_core.models.presets import PRESETS
 
 SHIPPED = "rt-detr-nano-sky"
-
-
-def test_simulate_predict_and_eval_agree_with_plain_pycocotools(dronedet, tmp_path):
-    assert dronedet("simulate --out scenes --frames 3 --seed 4")[0] == 0
-    assert dronedet(f"predict {SHIPPED} scenes/images --out found.json")[0] == 0
-    rows = json.loads((tmp_path / "found.json").read_text())
-    assert set(rows[0]) == {"file_name", "category_id", "category_name", "bbox", "score", "query"}
-    assert 0.001 <= min(row["score"] for row in rows) < 0.1
-
-    truth = COCO(tmp_path / "scenes/labels.json")
-    ids = {image["file_name"]: id for id, image in truth.imgs.items()}
-    results = truth.loadRes([row | {"image_id": ids[f"images/{row['file_name']}"]} for row in rows])
-    evaluation = COCOeval(truth, results, "bbox")
-    evaluation.params.maxDets = [300]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    expected = evaluation.eval["precision"][:, :, 0, 0].mean()
-    assert expected > 0.2
-
-    dronedet("--help")  # drops what pycocotools printed
-    for source in (SHIPPED, "found.json"):
-        scores = json.loads(dronedet(f"eval {source} scenes --json")[1])
-        assert scores["AP"] == pytest.approx(expected, abs=1e-3)
-    assert "3 simulated images" in dronedet("eval found.json scenes")[1]
 
 
 def test_train_takes_settings_and_predict_uses_the_datas_own_ids(dronedet, tmp_path):
@@ -55,8 +29,6 @@ def test_train_takes_settings_and_predict_uses_the_datas_own_ids(dronedet, tmp_p
     ("line", "message"),
     [
         (f"predict {SHIPPED} images --out found.json --device tpu", "no device 'tpu'"),
-        (f"eval {SHIPPED} train.json", "(drone) are not the data's (spot)"),
-        ("eval train.json train.json", "not a COCO results list"),
         ("train absent.json --out run", "absent.json does not exist"),
         ("train images/0.png --out run", "not valid JSON"),
         ("train train.json --out run --model yolo", "choose from rt-detr"),

@@ -1,14 +1,16 @@
 """Pair detections with true objects: found, false or missed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pycocotools import mask
 
-from dronedet_core.data.dataset import Category, Dataset, Frame, label_map, to_xywh
+from dronedet_core.analysis.overlaps import Indices, Mask, Overlaps
+from dronedet_core.analysis.pool import Pool
+from dronedet_core.data.dataset import Category, Dataset, Frame
 from dronedet_core.inference.detections import Detections
 
 # "iou": the boxes overlap by half, as in AP50. "centre": the detection's centre is in the true box,
@@ -18,9 +20,9 @@ Rule = Literal["iou", "centre"]
 
 @dataclass(frozen=True)
 class Matches:
-    found: NDArray[np.bool_]  # for each detection: it took an object
-    false: NDArray[np.bool_]  # for each detection: it took none, and lies in no crowd
-    missed: NDArray[np.bool_]  # for each object
+    found: Mask  # for each detection: it took an object
+    false: Mask  # for each detection: it took none, and lies in no crowd or ignore region
+    missed: Mask  # for each object
     by_class: bool  # false if no class name is shared, in which case any class may match any
 
 
@@ -31,52 +33,98 @@ def match(
 
     So raising a threshold never changes what the remaining detections took.
     """
-    labels = label_map(found.classes, classes)
-    by_class = bool((labels >= 0).any())
-    fit = _fit(found.boxes, frame.objects.boxes, rule)
-    in_crowd = _overlap(found.boxes, frame.crowds.boxes, crowd=True) >= 0.5
-    if by_class:
-        fit *= labels[found.labels, None] == frame.objects.labels
-        in_crowd &= labels[found.labels, None] == frame.crowds.labels
-
-    took, missed = np.zeros(len(found), bool), np.ones(len(frame.objects), bool)
-    order = np.argsort(-found.scores, kind="stable")
-    for row in order[fit[order].any(axis=1)]:
-        if (free := fit[row] * missed).any():
-            took[row], missed[free.argmax()] = True, False
-    return Matches(took, ~took & ~in_crowd.any(1), missed, by_class)
+    pool = Pool.of([found], [frame], classes)
+    matched, rows = Assignment.of(pool, rule), np.argsort(pool.detections.places)
+    return Matches(matched.hits[rows], matched.false[rows], matched.takers < 0, pool.by_class)
 
 
 def best_threshold(detections: Sequence[Detections], dataset: Dataset) -> float | None:
     """The threshold with the best F1 by IoU, to 0.01, or None if nothing was found."""
-    hits, false = [], []
-    for found, frame in zip(detections, dataset.frames, strict=True):
-        matches = match(found, frame, dataset.classes)
-        hits.append(found.scores[matches.found])
-        false.append(found.scores[matches.false])
-    thresholds = np.arange(1, 100) / 100
-    hit_count, false_count = (
-        len(scores) - np.searchsorted(scores, thresholds)
-        for scores in (np.sort(np.concatenate(hits)), np.sort(np.concatenate(false)))
-    )
-    if not hit_count.any():
-        return None
-    objects = sum(len(frame.objects) for frame in dataset.frames)
-    f1 = 2 * hit_count / (hit_count + false_count + objects)
-    best = thresholds[f1 == f1.max()]
-    return float(best[len(best) // 2])
+    return Assignment.of(Pool.of(detections, dataset.frames, dataset.classes)).best_threshold()
 
 
-def _fit(boxes: np.ndarray, truths: np.ndarray, rule: Rule) -> np.ndarray:
-    """(detections, objects): 0 where the rule forbids the pair, and higher for better pairs."""
-    if rule == "iou":
-        overlap = _overlap(boxes, truths)
-        return overlap * (overlap >= 0.5)
-    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
-    inside = ((truths[:, :2] <= centres) & (centres <= truths[:, 2:])).all(-1)
-    return inside / (1 + np.linalg.norm(centres - (truths[:, :2] + truths[:, 2:]) / 2, axis=-1))
+@dataclass(frozen=True)
+class Assignment:
+    """What each detection of a pool took. It holds at every threshold on the score."""
+
+    pool: Pool
+    taken: Indices  # for each detection: its row of `pool.truths`, or -1
+    hits: Mask  # for each detection: it took an object that counts
+    false: Mask  # for each detection: it took nothing, and lies in no ignore region
+
+    @classmethod
+    def of(cls, pool: Pool, rule: Rule = "iou") -> Self:
+        return next(cls.at_each(pool, pool.overlaps, rule, [0.5]))
+
+    @classmethod
+    def at_each(
+        cls,
+        pool: Pool,
+        pairs: Overlaps,
+        rule: Rule,
+        least_ious: Sequence[float],
+        counted: Mask | bool = True,
+    ) -> Iterator[Self]:
+        """COCO's greedy matching among `pairs`, for each threshold on the overlap.
+
+        A detection that finds no `counted` object may take another, or a crowd, and is then
+        neither a hit nor false. A crowd takes any number of detections.
+        """
+        objects = len(pool.objects)
+        counts = np.zeros(len(pool.truths) + 1, bool)  # the last is for -1
+        counts[:objects] = counted
+        crowd = pairs.target >= objects
+        fit = np.where(crowd, pairs.within, pairs.iou if rule == "iou" else pairs.centred)
+        rows = np.flatnonzero(pool.same_group(pairs) & (fit >= min(least_ious)))
+        pairs, fit = pairs[rows], fit[rows]
+        preference = (-pairs.target, -fit) if rule == "iou" else (pairs.target, pairs.distance)
+        order = np.lexsort((*preference, ~counts[pairs.target], pairs.box))
+        for least in least_ious:
+            allowed = order[fit[order] >= least]
+            taken = np.full(len(pool.detections), -1)
+            choices = take_in_turn(pairs.box[allowed], pairs.target[allowed], objects)
+            taken[list(choices)] = list(choices.values())
+            yield cls(pool, taken, counts[taken], (taken < 0) & ~pool.detections.ignored)
+
+    @cached_property
+    def takers(self) -> Indices:
+        """For each object: the detection that took it, or -1."""
+        takers = np.full(len(self.pool.objects), -1)
+        takers[self.taken[self.hits]] = np.flatnonzero(self.hits)
+        return takers
+
+    @cached_property
+    def found_at(self) -> NDArray[np.floating]:
+        """For each object: the highest threshold at which it is found, or minus infinity."""
+        return np.pad(self.pool.scores, (0, 1), constant_values=-np.inf)[self.takers]
+
+    def counts_at(self, thresholds: np.ndarray) -> tuple[Indices, Indices]:
+        """The hits, and the false alarms, that score each threshold or more."""
+        scores = self.pool.scores
+        limits = -thresholds.astype(scores.dtype)  # as `Detections.above` compares them
+        hits, false = (
+            np.searchsorted(-scores[m], limits, "right") for m in (self.hits, self.false)
+        )
+        return hits, false
+
+    def best_threshold(self) -> float | None:
+        """The middle of the thresholds, to 0.01, with the best F1; None if nothing is found."""
+        thresholds = np.arange(1, 100) / 100
+        hits, false = self.counts_at(thresholds)
+        if not hits.any():
+            return None
+        f1 = 2 * hits / (hits + false + len(self.pool.objects))
+        best = thresholds[f1 == f1.max()]
+        return float(best[len(best) // 2])
 
 
-def _overlap(boxes: np.ndarray, truths: np.ndarray, crowd: bool = False) -> np.ndarray:
-    overlap = mask.iou(to_xywh(boxes), to_xywh(truths), [crowd] * len(truths))
-    return np.reshape(overlap, (len(boxes), len(truths)))
+def take_in_turn(detections: Indices, truths: Indices, objects: int) -> dict[int, int]:
+    """Go through pairs in order of preference. Truths numbered `objects` or more never run out."""
+    choices: dict[int, int] = {}
+    gone = set()
+    for detection, truth in zip(detections.tolist(), truths.tolist(), strict=True):
+        if detection not in choices and truth not in gone:
+            choices[detection] = truth
+            if truth < objects:
+                gone.add(truth)
+    return choices

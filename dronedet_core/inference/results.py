@@ -1,90 +1,95 @@
-"""COCO results files: a JSON list with one row for each detection."""
+"""Read any detector's saved results as the detections of a data set's frames."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from functools import cache
+import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat
+from numpy.typing import NDArray
 
-from dronedet_core.data.coco import XYWH
 from dronedet_core.data.dataset import Category, Dataset
-from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detections import Detections
+from dronedet_core.inference.result_classes import name_classes
+from dronedet_core.inference.result_images import place_rows
+from dronedet_core.inference.result_rows import Row, read_rows
 
 
-class _Row(BaseModel):
-    image_id: int | str | None = None
-    file_name: str | None = None
-    category_id: int | str | None = None
-    category_name: str | None = None
-    bbox: XYWH
-    score: FiniteFloat
-    query: int = -1
+@dataclass(frozen=True)
+class Results:
+    detections: list[Detections]  # for each frame, best first
+    classes: tuple[Category, ...]
+    notes: tuple[str, ...]  # how classes were named, and what was left out or assumed
 
 
-def read_results(path: Path, dataset: Dataset) -> list[Detections]:
-    """The file's detections for each frame of `dataset`. In a row, names win over ids."""
-    rows = read_json(path, list[_Row], "a COCO results list")
-    find_frame = _frame_finder(dataset, path)
-    names = {str(category.id): category.name for category in dataset.classes}
-    labels: dict[str, int] = {}
-    tables: list[list[list[float]]] = [[] for _ in dataset.frames]
-    for row in rows:
-        name = row.category_name or names.get(str(row.category_id))
-        if name is None:
-            raise InputError(f"{path} uses category {row.category_id}, which {dataset.name} lacks.")
-        x, y, width, height = row.bbox
-        label = labels.setdefault(name, len(labels))
-        tables[find_frame(row)].append([x, y, x + width, y + height, row.score, label, row.query])
+def load_results(
+    path: str | os.PathLike[str],
+    dataset: Dataset,
+    first_class: int | None = None,
+    class_agnostic: bool = False,
+) -> Results:
+    """Read a COCO results list, `predict`'s CSV, or Ultralytics' predictions.json or text files.
 
-    classes = tuple(Category(id=label, name=name) for name, label in labels.items())
-    arrays = (np.array(table).reshape(-1, 7) for table in tables)
-    return [
-        Detections(a[:, :4], a[:, 4], a[:, 5].astype(int), a[:, 6].astype(int), classes)
-        for a in arrays
-    ]
+    `first_class` is 0 or 1: the number that the file gives to the data's first class. It is needed
+    only where the numbers leave that open, and not if the caller will ignore classes.
+    """
+    path = Path(path)
+    saved = read_rows(path)
+    placement = place_rows(saved, dataset, path)
+    rows, frames, notes = saved.rows, placement.frames, placement.notes
 
-
-def _frame_finder(dataset: Dataset, path: Path) -> Callable[[_Row], int]:
-    """A file name finds the frame whose path it ends, or that ends it: folders never disagree."""
-    by_id = {str(frame.id): {index} for index, frame in enumerate(dataset.frames)}
-    by_path, by_tail = defaultdict(set), defaultdict(set)
-    for index, frame in enumerate(dataset.frames):
-        tails = _tails(frame.name)
-        by_path[tails[0]].add(index)
-        for tail in tails:
-            by_tail[tail].add(index)
-    taken: dict[int, str] = {}
-
-    def only(frames: set[int], image: object) -> int:
-        if len(frames) != 1:
-            problem = "could be several images of" if frames else "is not in"
-            raise InputError(f"{path} names image {image!r}, which {problem} {dataset.name}.")
-        return min(frames)
-
-    @cache
-    def named(name: str) -> int:
-        whole, *shorter = _tails(name)
-        options = [by_path[whole], by_tail[whole], *(by_path[tail] for tail in shorter)]
-        index = only(next(filter(None, options), set()), name)
-        if taken.setdefault(index, name) != name:
+    numbers = {str(row.category_id) for row in rows if not row.category_name}
+    names: dict[str, str] = {}
+    if numbers and not class_agnostic:
+        if "None" in numbers:
             raise InputError(
-                f"{path} names {taken[index]!r} and {name!r}, but {dataset.name} has one such."
+                f"{path} has rows with neither category_name nor category_id; "
+                "to score boxes alone, add --class-agnostic."
             )
-        return index
+        first = 0 if saved.yolo_text and first_class is None else first_class
+        names, mapping = name_classes(numbers, dataset, path, first, not placement.by_stem)
+        notes = mapping + notes
+    classes, labels = _classes(rows, names, dataset)
 
-    def find(row: _Row) -> int:
-        if row.file_name is not None:
-            return named(row.file_name)
-        return only(by_id.get(str(row.image_id), set()), row.image_id)
+    boxes = np.array([row.bbox for row in rows]).reshape(-1, 4)
+    scores = np.array([row.score for row in rows], float)
+    queries = np.array([row.query for row in rows], np.int64)
+    placed, inverted = frames >= 0, (boxes[:, 2:] < 0).any(1)
+    kept = np.flatnonzero(placed & ~inverted)
+    counts = np.bincount(frames[kept], minlength=len(dataset.frames))
+    problems = {
+        "Rows left out for a negative width or height": placed & inverted,
+        "Rows with no score, taken as 1 (AP needs scores; Ultralytics has save_conf)": (
+            np.isnan(scores[kept])
+        ),
+        "Rows with a score outside 0 to 1": (scores[kept] < 0) | (scores[kept] > 1),
+        f"Images with no detection, of {len(counts)}": counts == 0,
+    }
+    notes += [f"{what}: {which.sum()}." for what, which in problems.items() if which.any()]
 
-    return find
+    scores = np.nan_to_num(scores, nan=1)
+    boxes[:, 2:] += boxes[:, :2]
+    order = kept[np.lexsort((-scores[kept], frames[kept]))]
+    detections = []
+    for frame, own in zip(dataset.frames, np.split(order, counts.cumsum()[:-1]), strict=True):
+        # Other detectors saw the whole file, with any border that the frame has lost on all sides.
+        origin = np.array(frame.origin * 2)
+        scale = (frame.width, frame.height) * 2 + 2 * origin if saved.yolo_text else 1
+        xyxy = boxes[own] * scale - origin
+        detections.append(Detections(xyxy, scores[own], labels[own], queries[own], classes))
+    return Results(detections, classes, tuple(notes))
 
 
-def _tails(name: str) -> list[str]:
-    """The path, then the path without its first folder, and so on."""
-    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return ["/".join(parts[start:]) for start in range(len(parts) or 1)]
+def _classes(
+    rows: list[Row], names: dict[str, str], dataset: Dataset
+) -> tuple[tuple[Category, ...], NDArray[np.int64]]:
+    """The detector's classes, and each row's label. A row's own name wins over its number."""
+    keys = [(row.category_id, row.category_name) for row in rows]
+    # A detector that goes by the data's numbers knows all of its classes, found or not.
+    classes = {c.name: c for c in dataset.classes} if names or not rows else {}
+    name_of = {}
+    for number, given in dict.fromkeys(keys):
+        name = name_of[number, given] = given or names.get(str(number), f"class {number}")
+        classes.setdefault(name, Category(id=name if number is None else number, name=name))
+    places = {name: label for label, name in enumerate(classes)}
+    return tuple(classes.values()), np.array([places[name_of[key]] for key in keys], np.int64)

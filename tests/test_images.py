@@ -2,7 +2,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from clips import warming, write_frames
+from clips import cut, warming, write_frames
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -212,7 +212,9 @@ def test_bad_files_are_named(tmp_path):
     (tmp_path / "empty.png").touch()
     (tmp_path / "text.png").write_text("hello")
     Image.new("1", (6000, 5000)).save(tmp_path / "huge.png")
-    for name in ("cut.png", "empty.png", "text.png", "huge.png", "absent.png"):
+    cv2.imwrite(str(tmp_path / "deep.png"), np.dstack([warming()[0]] * 3))
+    cut(tmp_path / "deep.png")
+    for name in ("cut.png", "deep.png", "empty.png", "text.png", "huge.png", "absent.png"):
         with pytest.raises(InputError, match=name):
             read_image(tmp_path / name)
 

@@ -2,6 +2,7 @@ import multiprocessing
 import pickle
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from itertools import islice
 
 import av
@@ -112,6 +113,7 @@ def test_odd_sizes_and_a_variable_rate_keep_every_frame_and_its_time(tmp_path):
     assert {(f.width, f.height, f.format.name) for f in written} == {(68, 46, "yuv420p")}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.tif"])
 def test_a_cut_is_named_after_every_readable_frame(tmp_path, name):
     frames = numbered(60) + np.random.default_rng(0).integers(0, 30, (60, 48, 64), np.uint8)
@@ -125,6 +127,23 @@ def test_a_cut_is_named_after_every_readable_frame(tmp_path, name):
         read.extend(number_of(frame.pixels) for frame in Clip(cut(path)))
     assert len(read) >= 35
     assert read == list(range(len(read)))
+
+
+@pytest.mark.parametrize(("name", "trimmed"), [("a.mp4", 19), ("a.avi", 0), ("a.mkv", 0)])
+def test_a_trimmed_or_rewrapped_video_is_whole(tmp_path, name, trimmed):
+    codec = "mpeg4" if name == "a.avi" else "libx264"
+    whole = write_video(tmp_path / "whole.mp4", numbered(40), codec, g=8, bf=2)
+    with av.open(str(whole)) as source, av.open(str(tmp_path / name), "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        stream.time_base = Fraction(1, 50)
+        for packet in islice(source.demux(), 40):
+            shift = int(trimmed / 25 / packet.time_base)  # earlier than 0 means hidden
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
+            copy.mux(packet)
+    clip = Clip(tmp_path / name)
+    assert [number_of(frame.pixels) for frame in clip] == list(range(trimmed, 40))
+    assert clip.times == pytest.approx(np.arange(40 - trimmed) / 25)
+    assert [number_of(clip.frame(index)) for index in (15, 0)] == [trimmed + 15, trimmed]
 
 
 def test_frames_after_damage_keep_their_numbers(tmp_path):

@@ -1,5 +1,6 @@
 """Decode image files, upright and at their full depth, and save them."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,11 @@ from dronedet_core.errors import InputError
 
 MOST_PIXELS = 25_000_000
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, LookupError, OverflowError)
+
+# What these warn of either does no harm, or is refused here in a sentence that names the file.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 _FROM_FLIR = (
     "is in FLIR's own format; export it as 16-bit TIFF, with FLIR's software or flirpy's split_seqs"
@@ -53,7 +59,7 @@ def naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is over the limit of {MOST_PIXELS:,} pixels.") from error
     except Image.UnidentifiedImageError as error:
         raise unrecognised(path, "a PNG, JPEG, TIFF, BMP, PGM or WebP image") from error
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
 
 
@@ -74,7 +80,7 @@ def has_pages(image: ImageFile.ImageFile) -> bool:
     try:
         image.seek(1)
         return image.size == size
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError):
+    except _DAMAGE:
         return True  # cut off after its first frame
     finally:
         image.seek(0)
@@ -91,9 +97,13 @@ def decode(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
         return from_pillow(image).astype(np.uint16) << 8 | _low_bytes(path, image.tell())
     import av
 
+    image.load()  # Pillow notices a cut, where FFmpeg would fill in the rest
     codec = av.CodecContext.create("ppm" if deep_ppm else "png", "r")
     assert isinstance(codec, av.VideoCodecContext)
-    colour = codec.decode(av.Packet(path.read_bytes()))[0].to_ndarray(format="rgb48le")
+    try:
+        colour = codec.decode(av.Packet(path.read_bytes()))[0].to_ndarray(format="rgb48le")
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is cut off or damaged.") from error
     bands = [Image.fromarray(colour[..., band]) for band in range(3)]
     for band in bands:
         band.getexif().update({ExifTags.Base.Orientation: _orientation(image)})

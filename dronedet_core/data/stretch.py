@@ -81,7 +81,7 @@ def follows(before: np.ndarray, after: np.ndarray) -> bool:
     first, second = (np.nan_to_num(f[::step, ::step].astype(float)) for f in (before, after))
     turned = np.roll(first, max(1, min(first.shape[:2]) // 16), (0, 1))
     low, high = fit_window(first)
-    allowed = 1.5 * np.median(abs(first - turned)) + 0.02 * (high - low)
+    allowed = 1.25 * np.median(abs(first - turned)) + 0.005 * (high - low)
     return bool(np.median(abs(first - second)) <= allowed)
 
 

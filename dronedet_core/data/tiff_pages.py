@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from warnings import catch_warnings
 
 import numpy as np
 from PIL import ImageSequence
@@ -31,14 +30,14 @@ class TiffFile:
 
     def contents(self) -> Contents:
         pages, cut = 0, True
-        with suppress(InputError), opened(self.path) as image, catch_warnings(action="ignore"):
+        with suppress(InputError), opened(self.path) as image:
             for _ in ImageSequence.Iterator(image):
                 pages += 1
             cut = False
         return Contents(np.arange(pages) / self.rate, cut)
 
     def read(self, index: int, contents: Contents, in_order: bool = False) -> np.ndarray:
-        with naming(self.path), catch_warnings(action="ignore"):
+        with naming(self.path):
             self._image.seek(index)
             check_size(self._image.width, self._image.height, self.path)
             if not self._image.tile:  # read before, and only a seek makes Pillow start afresh

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -34,6 +35,14 @@ class Contents:
     cut: bool  # the file promises more than it holds
     stamps: NDArray[np.int64] | None = None  # None if frames can only be counted from the start
     keys: NDArray[np.int64] | None = None  # the frames that decoding can start from
+
+
+class _Packet(NamedTuple):
+    pts: int | None
+    dts: int
+    duration: int
+    is_key: bool
+    hidden: bool  # trimmed away, and kept only because others are built on it
 
 
 class VideoFile:
@@ -88,32 +97,40 @@ class VideoFile:
 
     def contents(self) -> Contents:
         """Uses up a new decoder."""
-        rows = [(p.pts, p.is_keyframe, p.is_discard, p.duration) for p in self._packets()]
-        kind, declared = self._container.format.name, self._stream.frames
-        shown = [(pts, duration) for pts, _, hidden, duration in rows if not hidden]
-        stamps = [pts for pts, *_ in shown if pts is not None]
-        unstamped = len(set(stamps)) < len(shown)
-        if unstamped or kind in _UNTIMED or (kind == "avi" and self._codec.has_b_frames):
+        packets = [
+            _Packet(p.pts, p.dts or 0, p.duration or 0, p.is_keyframe, p.is_discard)
+            for p in self._packets()
+        ]
+        kind, tick = self._container.format.name, float(self._stream.time_base or 1 / self.rate)
+        shown = [packet for packet in packets if not packet.hidden]
+        stamps = np.unique([packet.pts for packet in shown if packet.pts is not None])
+        key_stamps = [p.pts for p in packets if p.is_key and p.pts is not None]
+        counted = kind in _UNTIMED or (kind == "avi" and self._codec.has_b_frames)
+        if counted or len(stamps) < len(shown):
             with closing(VideoFile(self.path)) as again:
-                count = sum(1 for _ in again._decoded())
-            return Contents(np.arange(count) / self.rate, self._damaged or len(rows) < declared)
-        # A recording that starts between key frames has nothing to build its first ones on.
-        key_stamps = [pts for pts, is_key, *_ in rows if is_key and pts is not None] or stamps[:1]
-        ordered = np.sort(np.array(stamps, np.int64))
-        if stamps and not rows[0][1]:
-            ordered = ordered[ordered >= key_stamps[0]]
-        if not len(ordered):
+                times = np.arange(sum(1 for _ in again._decoded())) / self.rate
+            if kind == "avi" and len(times) == len(packets):  # it may have left out frames
+                times = np.array([packet.dts - packets[0].dts for packet in packets]) * tick
+            return Contents(times, self._is_cut(packets, tick))
+        if key_stamps and not packets[0].is_key:  # its first frames have nothing to build on
+            stamps = stamps[stamps >= key_stamps[0]]
+        if not len(stamps):
             raise InputError(f"{self.path} has no readable frame.")
-        tick = float(self._stream.time_base or 1 / self.rate)
-        if kind == "avi":  # which counts dropped frames too
-            cut = int(ordered[-1]) + 1 < declared
-        elif "matroska" in kind:
-            end = ordered[-1] * tick + max((shown[-1][1] or 0) * tick, 1 / self.rate)
-            cut = bool(end + 0.5 / self.rate < self._declared_seconds())
-        else:
-            cut = len(rows) < declared
-        keys = np.unique(np.searchsorted(ordered, [ordered[0], *key_stamps]))
-        return Contents((ordered - ordered[0]) * tick, cut or self._damaged, ordered, keys)
+        keys = np.unique(np.searchsorted(stamps, [stamps[0], *key_stamps]))
+        return Contents((stamps - stamps[0]) * tick, self._is_cut(packets, tick), stamps, keys)
+
+    def _is_cut(self, packets: list[_Packet], tick: float) -> bool:
+        kind = self._container.format.name
+        if self._damaged or not packets:
+            return True
+        if kind == "avi":  # its count includes the frames that it left out
+            longest = np.diff([packet.dts for packet in packets]).max(initial=1)
+            return bool(packets[-1].dts + longest < self._stream.frames)
+        if "matroska" in kind:
+            end = max((p.pts or 0) * tick + max(p.duration * tick, 1 / self.rate) for p in packets)
+            return end + 0.5 / self.rate < self._declared_seconds()
+        size = self.path.stat().st_size
+        return any(entry.pos + entry.size > size for entry in self._stream.index_entries)
 
     def read(self, index: int, contents: Contents, in_order: bool = False) -> np.ndarray:
         """`in_order` never seeks, so a damaged stretch is passed once and not for each frame."""
@@ -178,7 +195,7 @@ class VideoFile:
                 self._damaged |= packet.is_corrupt
                 if packet.size and not packet.is_corrupt:
                     yield packet
-        except av.FFmpegError:
+        except (av.FFmpegError, IndexError):  # the latter, if damage looks like a new stream
             self._damaged = True
 
     def _declared_seconds(self) -> float:

@@ -32,7 +32,7 @@ class Annotator:
         """Black-hot frames are shown as they were recorded, not as the model saw them."""
         pixels = 255 - frame.pixels if self.polarity == "black-hot" else frame.pixels
         found = found.above(self.threshold)
-        title = f"{self.model} · {len(found)} at ≥ {self.threshold:.3g} · {frame.origin.name}"
+        title = f"{self.model} · {len(found)} scoring ≥ {self.threshold:.3g} · {frame.origin.name}"
         return draw_detections(pixels, found, title, frame.simulated, shrink)
 
 
@@ -61,7 +61,7 @@ def annotated_video(path: Path, annotator: Annotator) -> Iterator[Write]:
             nonlocal append, size, file_name, start, end
             picture = annotator.draw(frame, found)
             if append is None:
-                append = stack.enter_context(video_writer(path, frame.rate, DRAWN))
+                append = stack.enter_context(video_writer(path, frame.rate, DRAWN, "superfast"))
                 size = picture.size
             if picture.size != size:
                 picture = ImageOps.pad(picture, size)

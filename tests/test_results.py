@@ -64,6 +64,11 @@ def test_numbers_that_are_both_ids_and_stems_go_where_their_boxes_fit(load, imag
     assert f"read as {how}" in " ".join(results.notes)
 
 
+def test_stems_of_a_larger_set_are_not_mistaken_for_ids(load):
+    results = load(data("3.png", "7.png", "8.png"), *({"image_id": id} for id in (2, 3, 4)))
+    assert counts(results) == [1, 0, 0]
+
+
 def test_video_rows_join_their_frame(load):
     dataset = data("clips/a.mp4#1", "clips/a.mp4#2", "clips/b.mp4#2")
     assert counts(load(dataset, {"file_name": "a.mp4", "frame": 2})) == [0, 1, 0]
@@ -99,6 +104,7 @@ def test_stray_rows_and_missing_scores_are_reported(load):
         "of 2: 1",
     ):
         assert words in " ".join(results.notes)
+    assert "No score is under 0.5" in results.notes[-1]
     assert counts(load(data("a.png", "b.png"))) == [0, 0]
 
 
@@ -192,10 +198,18 @@ def test_what_predict_writes_reads_back(tmp_path, name, writer):
             assert np.array_equal(getattr(read, column), getattr(written, column))
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_saved_again_by_a_spreadsheet(tmp_path, separator):
+    text = "File_Name,x,y,width,height,score,category_id\r\n \r\na.png,1,2,3,4,.5,1\r\n,,,,,,\r\n"
+    (tmp_path / "a.csv").write_bytes(text.replace(",", separator).encode())
+    (read,) = load_results(tmp_path / "a.csv", data("a.png")).detections
+    assert (read.boxes.tolist(), read.scores.tolist()) == ([[1, 2, 4, 6]], [0.5])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2", "header that has file_name"),
+        ("a,b\n1,2", "header row that has file_name"),
         ("file_name,x,y,width,height\na.png,1,5,2,3,4", "line 2.*more or fewer cells"),
         ("file_name,x,y,width,height\na.png,one,2,3,4", "line 2.*valid number"),
     ],

@@ -16,6 +16,7 @@ from dronedet_core.inference.detections import Detections
 # "iou": the boxes overlap by half, as in AP50. "centre": the detection's centre is in the true box,
 # which forgives data sets for drawing tiny boxes differently.
 Rule = Literal["iou", "centre"]
+RULE_NAMES: dict[Rule, str] = {"centre": "centre in box", "iou": "IoU ≥ 0.5"}
 
 
 @dataclass(frozen=True)

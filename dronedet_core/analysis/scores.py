@@ -96,7 +96,7 @@ def evaluate_pool(pool: Pool, protocol: Protocol, known: int, by_size: bool = Tr
         figures |= {f"AP_{size}": precision.mean(0), f"AR_{size}": recall[-1]}
 
     objects = np.bincount(groups[kept], minlength=len(names))
-    weights = np.ones(len(names))
+    weights = np.ones(len(names), int)
     if protocol.weighs_classes:
         held = np.unique(pool.objects.frames[kept] * len(names) + groups[kept])
         weights = np.bincount(held % len(names), minlength=len(names))

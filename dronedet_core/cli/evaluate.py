@@ -34,7 +34,7 @@ def evaluate(
         bool, Option("--class-agnostic", help="Let a detection of any class find any object.")
     ] = False,
     split: Annotated[
-        Literal["train", "val"], Option(help="The part of a folder to score.")
+        Literal["train", "val", "all"], Option(help="The part of a set to score.")
     ] = "val",
     first_class: Annotated[
         int | None,

@@ -45,7 +45,8 @@ def place_rows(saved: SavedRows, dataset: Dataset, path: Path) -> Placement:
             as_stems[key] = stems.find(name, isinstance(key[1], int))
     id_count, stem_count = (sum(map(bool, each.values())) for each in (as_ids, as_stems))
     by_stem = stem_count > id_count or (0 < stem_count == id_count and dataset.format != "coco")
-    if stem_count == id_count and as_ids != as_stems:
+    settled = (id_count == len(as_ids)) != (stem_count == len(as_ids))  # just one explains them all
+    if id_count and stem_count and as_ids != as_stems and not settled:
         id_fit, stem_fit = (_fit(rows, keys, each, dataset) for each in (as_ids, as_stems))
         by_stem = stem_fit > id_fit
         notes.append(

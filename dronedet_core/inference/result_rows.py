@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
+from dronedet_core.data.formats import text
 from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError, first_problem
 
@@ -64,31 +65,13 @@ def _text_files(folder: Path) -> list[tuple[str, Path]]:
     return [
         (file.relative_to(root).with_suffix("").as_posix(), file)
         for file in sorted(root.rglob("*.txt"))
-        if not file.name.startswith(".") and file.name != "classes.txt"
+        if not file.name.startswith(".") and not text.is_name_file(file.name)
     ]
 
 
-def _lines(path: Path) -> list[str]:
-    try:
-        return path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
-
-
 def _yolo_rows(path: Path, image: str) -> list[Row]:
-    rows = []
-    for number, line in enumerate(_lines(path), 1):
-        try:
-            if line.strip():
-                rows.append(_yolo_row(image, *map(float, line.split())))
-        except ValueError as error:
-            raise InputError(
-                f"{path}, line {number}, is not 'class x y width height [confidence]', with a "
-                "whole class number and the rest from 0 to 1."
-            ) from error
-    return rows
+    shape = "'class x y width height [confidence]', with all but the class from 0 to 1"
+    return text.read_rows(path, lambda row: _yolo_row(image, *map(float, row)), shape)
 
 
 def _yolo_row(image: str, label: float, *values: float) -> Row:
@@ -111,12 +94,14 @@ def _yolo_row(image: str, label: float, *values: float) -> Row:
 
 def _csv_rows(path: Path) -> list[Row]:
     """The table that `dronedet predict` writes."""
-    table, check, rows = csv.DictReader(_lines(path)), TypeAdapter(Row).validate_python, []
+    lines = [line.strip(" ") for line in text.read_text(path).split("\n")]
+    table = csv.DictReader(lines, delimiter=max(",;\t", key=lines[0].count))
+    check, rows = TypeAdapter(Row).validate_python, []
     try:
         table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
         if not {"file_name", *_CSV_BOX} <= set(table.fieldnames):
             raise InputError(
-                f"{path} must start with a comma-separated header that has file_name, "
+                f"{path} must start with a header row that has file_name, "
                 f"{', '.join(_CSV_BOX)}, score and category_name."
             )
         for line in table:

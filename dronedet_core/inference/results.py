@@ -14,6 +14,8 @@ from dronedet_core.inference.result_classes import name_classes
 from dronedet_core.inference.result_images import place_rows
 from dronedet_core.inference.result_rows import Row, read_rows
 
+_CUT_OFF = 0.1  # a lowest score above this suggests a threshold that was meant for pictures
+
 
 @dataclass(frozen=True)
 class Results:
@@ -68,6 +70,8 @@ def load_results(
     notes += [f"{what}: {which.sum()}." for what, which in problems.items() if which.any()]
 
     scores = np.nan_to_num(scores, nan=1)
+    if _CUT_OFF <= (lowest := scores.min(initial=1)) < 1:
+        notes.append(f"No score is under {lowest:.3g}; AP also counts weaker detections, if saved.")
     boxes[:, 2:] += boxes[:, :2]
     order = kept[np.lexsort((-scores[kept], frames[kept]))]
     detections = []

@@ -5,6 +5,7 @@ import typer
 from dronedet_core.cli.console import plain_errors
 from dronedet_core.cli.download import download
 from dronedet_core.cli.evaluate import evaluate
+from dronedet_core.cli.inspect import inspect
 from dronedet_core.cli.models import models
 from dronedet_core.cli.predict import predict
 from dronedet_core.cli.simulate import simulate
@@ -19,6 +20,7 @@ app = typer.Typer(
 app.command()(train)
 app.command()(predict)
 app.command("eval")(evaluate)
+app.command()(inspect)
 app.command()(models)
 app.command()(simulate)
 app.command()(download)

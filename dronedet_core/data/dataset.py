@@ -58,7 +58,7 @@ def to_xywh(xyxy: np.ndarray) -> np.ndarray:
     return xywh.round(9)  # back to a file's own decimals, which decide an IoU of exactly 0.75
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Objects:
     boxes: NDArray[np.float64]  # (N, 4) xyxy pixels
     labels: NDArray[np.int64]  # (N,)
@@ -76,11 +76,14 @@ class Objects:
         return type(self)(self.boxes[rows], self.labels[rows], self.areas[rows])
 
 
+NO_OBJECTS = Objects.of()  # shared, since most frames of a long video have no crowd or region
+
+
 class PixelSource(Protocol):
     def __call__(self, reading: Reading = ...) -> Pixels: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Frame:
     id: int | str
     name: str
@@ -88,22 +91,35 @@ class Frame:
     height: int
     read: PixelSource  # pixels are read only when asked for
     objects: Objects
-    crowds: Objects = field(default_factory=Objects.of)  # excuse detections of their own class
+    crowds: Objects = field(default_factory=lambda: NO_OBJECTS)  # excuse their own class
     problem: str | None = None  # why the image cannot be read, if its header already shows that
     # (N, 4) xyxy: nobody labelled what is in these, so a detection of any class is excused.
-    ignored: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)))
+    ignored: NDArray[np.float64] = field(default_factory=lambda: NO_OBJECTS.boxes)
     clip: str | None = None  # the video or sequence that it comes from
     origin: tuple[int, int] = (0, 0)  # its left and top in the file, if a border is cropped off
+
+
+@dataclass(frozen=True)
+class Note:
+    """One kind of thing that a reader mended or left out."""
+
+    what: str
+    count: int
+    example: str  # a file where it happened
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.count:,} (such as {self.example})"
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
     classes: tuple[Category, ...]
-    frames: tuple[Frame, ...]
+    frames: Sequence[Frame]
     simulated: bool = False
-    notes: tuple[str, ...] = ()  # what the reader mended or dropped
+    notes: tuple[Note, ...] = ()
     format: str = "coco"
+    held_out: bool = False  # a val split that was made, since the set has none
 
     def read_as(self, reading: Reading) -> Self:
         """The same frames, with another polarity or window."""
@@ -112,7 +128,9 @@ class Dataset:
 
     def spread(self, count: int) -> Self:
         """At most `count` frames, evenly spaced."""
-        if len(self.frames) <= count:
-            return self
-        chosen = np.linspace(0, len(self.frames) - 1, count).round().astype(int)
+        chosen = spread_indices(len(self.frames), count)
         return replace(self, frames=tuple(self.frames[index] for index in chosen))
+
+
+def spread_indices(total: int, count: int) -> list[int]:
+    return np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()

@@ -1,0 +1,1 @@
+"""One small reader for each label format. `recognise` chooses it; `Collector` checks its boxes."""

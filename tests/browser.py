@@ -1,12 +1,17 @@
 """Start an explorer and look at it in Chromium."""
 
+import io
 import re
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+
+from dronedet_core.plots.lens import WHOLE, Layout
 
 COMMAND = [sys.executable, "-m", "dronedet_explorer.cli"]
 FLAGS = [
@@ -60,23 +65,59 @@ def visit(browser, address, **options):
     assert not outside
 
 
-def wait_for_pictures(page):
+def wait_for_pictures(page, tab="compare", count=2):
     page.wait_for_function(
-        "[...document.querySelectorAll('.picture img')]"
-        ".filter(image => image.complete && image.naturalWidth).length == 2"
+        f"[...document.querySelectorAll('#tab-{tab} .picture img')]"
+        f".filter(image => image.complete && image.naturalWidth).length >= {count}"
     )
 
 
-def counts(page, side):
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label, exact=True).click()
+    page.get_by_role("option", name=option).first.click()
+
+
+def picture(page, elem_id):
+    """The pixels of the picture that is on show."""
+    source = page.locator(f"#{elem_id} img").evaluate("image => image.src")
+    return np.array(Image.open(io.BytesIO(page.request.get(source).body())).convert("RGB"))
+
+
+@contextmanager
+def redrawn(page, elem_id):
+    """Wait, after the block, until this picture has been replaced."""
+    image = page.locator(f"#{elem_id} img")
+    old = image.evaluate("image => image.src")
+    yield
+    expect(image).not_to_have_js_property("src", old)
+    expect(image).to_have_js_property("complete", True)
+
+
+def click_spot(page, elem_id, pixels, spot, lens=WHOLE):
+    """Click the place on a picture that shows `spot` of the image."""
+    layout, image = Layout.of(pixels, lens), page.locator(f"#{elem_id} img")
+    natural = np.array(image.evaluate("i => [i.naturalWidth, i.naturalHeight]"))
+    place = layout.place(np.array(spot, float)) + (natural[1] - layout.size[1]) * np.array([0, 1])
+    box = image.bounding_box()
+    room = np.array([box["width"], box["height"]])
+    x, y = (place - natural / 2) * (room / natural).min() + room / 2
+    image.click(position={"x": x, "y": y})
+
+
+def counts(page, side, tab="compare"):
     """Such as {"found": 20, "false": 1, "missed": 2}."""
-    texts = page.locator(f"#counts-{side} .count").all_inner_texts()
+    texts = page.locator(f"#{tab}-words-{side} .count").all_inner_texts()
     return {text.split(" ", 1)[1]: int(text.split()[0]) for text in texts}
 
 
-def upload(page, path):
+def upload(page, *paths):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Upload an image").click()
-    chooser.value.set_files(path)
+        page.get_by_role("button", name="Upload", exact=True).click()
+    chooser.value.set_files(paths)
 
 
 def set_threshold(page, side, value):

@@ -30,6 +30,48 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def browser(chromium):
+    from browser import browser_at
+
+    with browser_at(chromium) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def address(browser):
+    """One explorer, started with no arguments, for the tests of every tab."""
+    from browser import explorer
+
+    with explorer() as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def real_address(browser, real_swarm):
+    """The same, opening on real frames."""
+    from browser import explorer
+
+    with explorer("--data", real_swarm) as address:
+        yield address
+
+
+@pytest.fixture
+def page(browser, address):
+    from browser import visit
+
+    with visit(browser, address) as page:
+        yield page
+
+
+@pytest.fixture
+def real_page(browser, real_address):
+    from browser import visit
+
+    with visit(browser, real_address) as page:
+        yield page
+
+
+@pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("DRONEDET_DATA")
     if not folder or not Path(folder).is_dir():

@@ -11,7 +11,7 @@ from dronedet_core.analysis.contrast import local_contrast
 from dronedet_core.analysis.error_analysis import Analysis
 from dronedet_core.analysis.error_kinds import KINDS
 from dronedet_core.analysis.matching import match
-from dronedet_core.analysis.pairing import Comparison, pair_detections, pair_objects
+from dronedet_core.analysis.pairing import Pairing, pair_detections, pair_objects
 from dronedet_core.analysis.scores import score
 from dronedet_core.data.dataset import to_xywh
 
@@ -142,7 +142,7 @@ def test_all_perfect_no_detections_and_no_objects(rule, objects, detected):
     assert analysis.confusion(0.5).counts.sum() == max(objects, detected)
     assert analysis.recall_by_contrast(0.5)[2].recall == recall
     assert analysis.counts(analysis.threshold_for(0)).false == 0
-    comparison = Comparison(analysis, analysis)
+    comparison = Pairing(analysis, analysis)
     assert len(comparison.objects((0.5, 0.5))) == objects
     assert not comparison.errors_of_only("B", (0.5, 0.5))
 
@@ -185,7 +185,7 @@ def test_two_models_are_paired_on_each_object_and_each_error():
     assert [pair.detections for pair in pairs] == [(0, 3), (1, None), (None, 2), (None, None)]
     assert pairs[0].scores == (0.9, 0.2)
 
-    comparison = Comparison(Analysis([a], dataset), Analysis([b], dataset))
+    comparison = Pairing(Analysis([a], dataset), Analysis([b], dataset))
     assert comparison.counts((0.5, 0.25)) == {"both": 0, "only A": 2, "only B": 1, "neither": 1}
     assert [pair.object for pair in comparison.objects((0.5, 0.25), "only A")] == [0, 1]
     for side, thresholds, expected in [

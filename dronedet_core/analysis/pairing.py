@@ -33,7 +33,7 @@ class Paired:
     scores: tuple[float | None, ...]  # A's and B's
 
 
-class Comparison:
+class Pairing:
     """Two analyses of the same frames. Any pair of thresholds is cheap."""
 
     def __init__(self, a: Analysis, b: Analysis) -> None:
@@ -104,7 +104,7 @@ def pair_objects(
 ) -> list[Paired]:
     """Each object of one frame. All the detections count, so apply each side's threshold first."""
     sides = (Analysis.of_frame(found, frame, classes, rule) for found in (a, b))
-    return Comparison(*sides).objects((0, 0))
+    return Pairing(*sides).objects((0, 0))
 
 
 def pair_detections(a: Detections, b: Detections, rule: Rule = "iou") -> list[Paired]:

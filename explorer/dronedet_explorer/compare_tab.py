@@ -3,90 +3,111 @@
 from collections import Counter
 from html import escape
 
-import gradio as gr
-from PIL import Image
+from dronedet_core.analysis.comparison import Comparison, Model, Side
+from dronedet_core.analysis.matching import RULE_NAMES
+from dronedet_core.plots.lens import Colours, Point
+from dronedet_core.plots.side_by_side import (
+    OUTCOME_MARKS,
+    disagreements_first,
+    draw_paired,
+    draw_side,
+    side_marks,
+)
+from dronedet_explorer.controls import ZOOMS
+from dronedet_explorer.parts import (
+    add_panels,
+    add_tiles,
+    add_words,
+    count,
+    parts_of,
+    sentence,
+    tile,
+)
+from dronedet_explorer.visit import Now
+from dronedet_explorer.wiring import Go, Shown, Wiring
 
-from dronedet_core.analysis.matching import Rule, match
-from dronedet_core.plots.marks import DETECTED, Marked, mark_matches
-from dronedet_core.plots.overlay import draw_boxes
-from dronedet_explorer.controls import RULE_NAMES, Controls
-from dronedet_explorer.subjects import Subject
-from dronedet_explorer.visit import Comparison, Side, Visit
-
-
-def add_compare_tab(controls: Controls) -> None:
-    outputs: list[gr.HTML | gr.Image] = []
-    with gr.Tab("Compare"):
-        with gr.Row(elem_id="pair"):
-            for letter in "ab":
-                with gr.Column():
-                    counts = gr.HTML(elem_id=f"counts-{letter}", padding=False)
-                    picture = gr.Image(
-                        format="png",
-                        alt_text=f"The image with the boxes of model {letter.upper()}",
-                        interactive=False,
-                        show_label=False,
-                        buttons=["fullscreen", "download"],
-                        elem_id=f"picture-{letter}",
-                        elem_classes="picture",
-                    )
-                outputs += [counts, picture]
-        outputs.append(gr.HTML(elem_id="caption", padding=False))
-    controls.show(compare_view, outputs)
+MOST_CROPS = 80
 
 
-def compare_view(comparison: Comparison, visit: Visit) -> list[object]:
-    """Counts and a picture for each side, then the caption. An unchanged side is not redrawn."""
-    shown: list[object] = []
-    for number, side in enumerate(comparison.sides):
-        view, state = f"compare {number}", (side, comparison.rule)
-        if visit.drawn.get(view) == state:
-            shown += [gr.skip(), gr.skip()]
-        else:
-            shown += _draw_side(comparison.subject, side, comparison.rule)
-            visit.drawn[view] = state
-    return [*shown, _caption(comparison.subject)]
+def add_compare_tab(wiring: Wiring) -> None:
+    def draw(now: Now) -> Shown:
+        comparison, lens = now.comparison, now.lens
+        shown: Shown = {}
+        for panel, side in zip(panels, comparison.sides, strict=True):
+            if now.visit.is_stale(panel, side, comparison.subject, comparison.rule, lens):
+                shown[panel.words] = counts(comparison, side)
+                shown[panel.picture] = draw_side(comparison, side, lens)
+        return shown | {strip: _strip(comparison, lens.colours), reading: _reading(now)}
+
+    def magnify(now: Now, spot: Point) -> Go:
+        zoom = max(now.choices.zoom, ZOOMS[1])
+        return Go(spot=(spot[0], spot[1]), shown={wiring.controls.zoom: zoom})
+
+    with wiring.tab("Compare"):
+        panels = add_panels("compare", "The image with its boxes")
+        strip = add_tiles("strip", "strip")
+        reading = add_words("compare-reading")
+        wiring.show(draw, [*parts_of(panels), strip, reading])
+    for panel in panels:
+        wiring.click(panel.picture, magnify)
+    wiring.act(strip.select, magnify, clicked=True)
 
 
-def _draw_side(subject: Subject, side: Side, rule: Rule) -> tuple[str, Image.Image]:
-    found, run = side.found, side.run
-    if subject.truth is None:
-        marked, basis = {DETECTED: found.boxes}, "no labels to match"
-    else:
-        matches = match(found, subject.truth, subject.classes, rule)
-        marked = mark_matches(found, subject.truth.objects, matches)
-        basis = f"by {RULE_NAMES[rule]}" + ("" if matches.by_class else ", any class")
-    title = f"{side.model} · {run.parameters / 1e6:.1f} M parameters"
-    picture = draw_boxes(subject.pixels, marked, title, subject.simulated)
-    picture.encoderinfo = {"compress_level": 1}  # Gradio's default takes longer than drawing
-    return _counts(marked, basis, side), picture
-
-
-def _counts(marked: Marked, basis: str, side: Side) -> str:
+def counts(comparison: Comparison, side: Side) -> str:
+    """One line: how many boxes of each kind, by which rule, and how long the model took."""
+    marked, matches = side_marks(comparison, side), comparison.matches(side)
     counts = " ".join(
-        f'<span class="count" style="border-color: {mark.colour}">'
-        f"<b>{len(boxes)}</b> {mark.name}</span>"
+        count(mark, len(boxes))
         for mark, boxes in marked.items()
+        if matches or len(boxes) or len(marked) == 1
     )
-    if side.run.ignored_colour:
+    basis = "no labels to match"
+    if matches:
+        basis = f"by {RULE_NAMES[comparison.rule]}" + ("" if matches.by_class else ", any class")
+        if len(side.found.classes) > 1 and len(side.found):
+            tally = Counter(side.found.names).most_common()
+            basis += " · " + ", ".join(f"{number} {name}" for name, number in tally)
+    model, seconds = side.contender, side.run.seconds
+    if isinstance(model, Model) and model.detector.ignores_colour_of(comparison.subject.pixels):
         basis = "colour ignored: trained on grey · " + basis
-    if len(side.found.classes) > 1 and len(side.found):
-        tally = Counter(side.found.names).most_common()
-        basis += " · " + ", ".join(f"{count} {name}" for name, count in tally)
+    time = (
+        ""
+        if seconds is None
+        else f'<span class="time"><b>{seconds * 1000:.0f}</b> ms per frame</span>'
+    )
     return (
         f'<div class="counts">{counts} '
-        f'<span class="basis" title="{escape(basis)}">{escape(basis)}</span> '
-        f'<span class="time"><b>{side.run.seconds * 1000:.0f}</b> ms per frame</span></div>'
+        f'<span class="basis" title="{escape(basis)}">{escape(basis)}</span> {time}</div>'
     )
 
 
-def _caption(subject: Subject) -> str:
-    height, width = subject.pixels.shape[:2]
-    if subject.truth is None:
-        reading = "Each box is a detection that scores its model's threshold or more."
-    else:
-        reading = "A higher threshold trades false boxes for misses."
-    return (
-        f"<p><b>{escape(subject.name)}</b>, {width}×{height}. {reading} "
-        "Scores of two models are not comparable, so each has a slider.</p>"
+def _strip(comparison: Comparison, colours: Colours) -> str:
+    paired = disagreements_first(comparison)
+    tally = Counter(each.outcome for each in paired)
+    key = "".join(
+        count(mark, tally[outcome])
+        for outcome, mark in OUTCOME_MARKS.items()
+        if comparison.subject.labelled or outcome != "neither"
+    )
+    tiles = []
+    for each in paired[:MOST_CROPS]:
+        left, top, right, bottom = each.box
+        scores = [
+            f"{side} {score:.2f}" for side, score in zip("AB", each.scores, strict=True) if score
+        ]
+        more = ", ".join([f"{each.name}, {right - left:.0f}×{bottom - top:.0f} px", *scores])
+        crop = draw_paired(comparison, each, 128, colours)
+        tiles.append(tile(crop, each.outcome, [(left + right) / 2, (top + bottom) / 2], more))
+    rest = f"<p>and {len(paired) - MOST_CROPS} more</p>" if paired[MOST_CROPS:] else ""
+    return f'<div class="key">{key}</div><div class="tiles">{"".join(tiles)}{rest}</div>'
+
+
+def _reading(now: Now) -> str:
+    frame = now.subject.frame
+    words = "Each box is a detection at its model's threshold or above"
+    if now.subject.labelled:
+        words = "A higher threshold trades false boxes for misses"
+    return sentence(
+        f"{words}; click a picture or a crop to magnify that spot in both.",
+        f"{frame.name}, {frame.width}×{frame.height}.",
     )

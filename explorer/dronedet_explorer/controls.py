@@ -1,183 +1,104 @@
-"""The choices made once, above the tabs: the image, the matching rule, two models, thresholds."""
+"""The choices made once, above the tabs: the image, two models, their thresholds, the view."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from html import escape
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import gradio as gr
-from gradio.components import Component
 
-from dronedet_core.analysis.matching import Rule
-from dronedet_core.data.dataset import Dataset
-from dronedet_core.errors import InputError
+from dronedet_core.analysis.matching import RULE_NAMES
 from dronedet_explorer.shelf import Shelf
-from dronedet_explorer.subjects import OPENING_SEED, opening_index, uploaded_subject
-from dronedet_explorer.visit import Choices, Comparison, Source, Visit
+from dronedet_explorer.visit import Choices
 
-RULE_NAMES: dict[Rule, str] = {"centre": "centre in box", "iou": "IoU ≥ 0.5"}
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
-
-
-View = Callable[[Comparison, Visit], Sequence[object]]
-
-# Stepping happens in the browser, so that no quick click is lost on its way to the server.
-_STEP = """(source, seed, index) => [
-    source == "simulated" ? Math.max(0, seed + {step}) : seed,
-    source == "data" ? (index + {step} + {count}) % {count} : index,
-]"""
-# A slider's box reports half-typed numbers, which Gradio would refuse with a traceback.
-_CLAMP = """(visit, source, seed, index, rule, a, forA, b, forB) => {
-    const clamp = value => value == null ? null : Math.min(1, Math.max(0, value));
-    return [visit, source, seed, index, rule, a, clamp(forA), b, clamp(forB)];
-}"""
+ZOOMS = (1, 4, 12)
 
 
 class Controls:
-    """Build inside the page. A tab then calls `show` with its view and the components it fills."""
+    """Each field of `Choices` has a control of the same name."""
 
-    def __init__(self, page: gr.Blocks, shelf: Shelf, dataset: Dataset | None) -> None:
-        self._page, self._shelf, self._dataset = page, shelf, dataset
-        a, b = shelf.opening
-        opening = Choices(
-            source="data" if dataset else "simulated",
-            seed=OPENING_SEED,
-            index=opening_index(dataset) if dataset else None,
-            rule="centre",
-            models=(a, b),
-            thresholds=(shelf.detector(a).threshold, shelf.detector(b).threshold),
-        )
-        # Each visitor starts from a copy of this, and so waits for no model.
-        first = Visit()
-        with suppress(InputError):  # the page will say it
-            first.compare(opening, shelf, dataset)
-        self._visit = gr.State(first)
-        self._uploads = gr.State(0)  # changes with each upload, even when no control does
-
-        self._add_image_row(opening)
-        with gr.Row(elem_id="models"):
-            self._sides = [self._add_side(n, opening) for n in range(2)]
-        self._notice = gr.HTML(elem_id="notice", padding=False)
-        self._rule = gr.Radio(
-            [(name, rule) for rule, name in RULE_NAMES.items()],
-            value=opening.rule,
-            label="Match by",
-            container=False,
-            elem_id="rule",
-        )
-        self._wire_image_row()
-
-    def show(self, view: View, outputs: Sequence[Component]) -> None:
-        """Fill `outputs` from `view` on opening and after each choice. Problems empty them."""
-
-        def refresh(visit: Visit, *values: Any) -> list[object]:
-            source, seed, index, rule, model_a, threshold_a, model_b, threshold_b = values
-            models, thresholds = (model_a, model_b), (threshold_a, threshold_b)
-            choices = Choices(source, seed, index, rule, models, thresholds)
-            try:
-                return ["", *view(visit.compare(choices, self._shelf, self._dataset), visit)]
-            except InputError as error:
-                visit.drawn.clear()
-                return [_sentence(error), *[None] * len(outputs)]
-
-        controls: list[Any] = [self._source, self._seed, self._index, self._rule]
-        controls += [control for side in self._sides for control in side]
-        # One listener for all controls: answers then cannot overtake each other.
-        gr.on(
-            [self._page.load, self._uploads.change, *(control.change for control in controls)],
-            refresh,
-            [self._visit, *controls],
-            [self._notice, *outputs],
-            js=_CLAMP,
-            trigger_mode="always_last",
-            **(QUIET | {"show_progress": "minimal", "show_progress_on": list(outputs)}),
-        )
-
-    def _add_image_row(self, opening: Choices) -> None:
-        frames = self._dataset.frames if self._dataset else ()
-        sources = [("Simulated", "simulated"), ("Data set", "data"), ("Your image", "upload")]
-        with gr.Row(elem_id="images"):
+    def __init__(self, shelf: Shelf, opening: Choices) -> None:
+        count = len(shelf.source(opening.source).dataset.frames)
+        with gr.Row(elem_id="images", elem_classes="tools"):
             gr.HTML("<h1>dronedet</h1>", elem_id="brand", padding=False)
-            self._source = gr.Radio(
-                [source for source in sources if frames or source[1] != "data"],
-                value=opening.source,
-                label="Source",
+            self.source = menu("Source", shelf.source_names, opening.source)
+            self.previous = gr.Button("Previous", size="md")
+            self.number = gr.Number(
+                opening.number, label="Image number", precision=0, container=False, elem_id="number"
+            )
+            self.count = gr.HTML(f"of {count}", elem_id="count", padding=False)
+            self.next = gr.Button("Next", size="md")
+            self.find = gr.Textbox(
+                label="Find by name",
+                placeholder="Find by name",
+                max_lines=1,
                 container=False,
-                elem_id="source",
+                elem_id="find",
             )
-            self._seed = gr.Number(
-                opening.seed,
-                label="Scene number",
-                precision=0,
-                visible=not frames,
-                container=False,
-                elem_id="seed",
+            self.polarity = menu(
+                "Polarity", [("White-hot", "white-hot"), ("Black-hot", "black-hot")]
             )
-            self._index = gr.Dropdown(
-                [(frame.name, index) for index, frame in enumerate(frames)],
-                value=opening.index,
-                label="Image",
-                visible=bool(frames),
-                container=False,
-                elem_id="frame",
+            self.sample = gr.Button("Download a real sample", size="md", elem_id="sample")
+            self.upload = gr.UploadButton(
+                "Upload", file_count="multiple", size="md", variant="primary", elem_id="upload"
             )
-            self._steps = [gr.Button(word, size="md") for word in ("Previous", "Next")]
-            self._upload = gr.UploadButton(
-                "Upload an image", size="md", variant="primary", elem_id="upload"
+        with gr.Row(elem_id="models"):
+            self.model_a, self.threshold_a = _side("A", shelf, opening.model_a)
+            self.equalise = gr.Button("Equalise false alarms", size="sm", elem_id="equalise")
+            self.model_b, self.threshold_b = _side("B", shelf, opening.model_b)
+        self.notice = gr.HTML(elem_id="notice", padding=False)
+        with gr.Row(elem_id="view", elem_classes="tools"):
+            rules = [(f"Match by {RULE_NAMES[rule]}", rule) for rule in ("centre", "iou")]
+            self.rule = menu("Rule", rules)
+            self.colours = menu("Colours", [("Grey", "grey"), ("Thermal", "thermal")])
+            self.zoom = switch(
+                "Zoom", [(f"{zoom}×" if zoom > 1 else "Whole", zoom) for zoom in ZOOMS]
             )
+        self.tab = gr.Textbox(opening.tab, visible="hidden")
 
-    def _add_side(self, number: int, opening: Choices) -> tuple[gr.Dropdown, gr.Slider]:
-        letter = "AB"[number]
-        with gr.Row(elem_classes="side"):
-            model = gr.Dropdown(
-                self._shelf.names,
-                value=opening.models[number],
-                label=f"Model {letter}",
-                filterable=False,
-            )
-            threshold = gr.Slider(
-                0, 1, opening.thresholds[number], step=0.01, label=f"Threshold {letter}", buttons=[]
-            )
-        model.change(self._own_threshold, model, threshold, trigger_mode="always_last", **QUIET)
-        return model, threshold
+    @property
+    def choices(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Choices)}
 
-    def _wire_image_row(self) -> None:
-        chosen = [self._seed, self._index]
-        count = len(self._dataset.frames) if self._dataset else 1
-        for button, step in zip(self._steps, (-1, 1), strict=True):
-            script = _STEP.format(step=step, count=count)
-            button.click(None, [self._source, *chosen], chosen, js=script, **QUIET)
-        self._source.change(
-            _controls_for, self._source, chosen + self._steps, trigger_mode="always_last", **QUIET
+
+def menu(label: str, choices: Sequence[Any], value: str | None = None) -> gr.Dropdown:
+    """A compact list, whose label is for screen readers: its entries must speak for themselves."""
+    return gr.Dropdown(
+        choices,
+        value=value or _first(choices),
+        label=label,
+        filterable=False,
+        interactive=True,
+        container=False,
+        elem_id=_id(label),
+        elem_classes="menu",
+    )
+
+
+def switch(label: str, choices: Sequence[Any]) -> gr.Radio:
+    """A compact row of buttons, of which one is down."""
+    return gr.Radio(
+        choices,
+        value=_first(choices),
+        label=label,
+        interactive=True,
+        container=False,
+        elem_id=_id(label),
+        elem_classes="switch",
+    )
+
+
+def _first(choices: Sequence[Any]) -> Any:
+    return choices[0][1] if isinstance(choices[0], tuple) else choices[0]
+
+
+def _id(label: str) -> str:
+    return label.lower().replace(" ", "-")
+
+
+def _side(letter: str, shelf: Shelf, name: str) -> tuple[gr.Dropdown, gr.Slider]:
+    threshold = shelf.contender(name).threshold
+    with gr.Row(elem_classes="side"):
+        return (
+            gr.Dropdown(shelf.names, value=name, label=f"Model {letter}", filterable=False),
+            gr.Slider(0, 1, threshold, step=0.01, label=f"Threshold {letter}", buttons=[]),
         )
-        self._upload.upload(
-            _take_upload,
-            [self._upload, self._visit, self._uploads],
-            [self._notice, self._source, self._uploads],
-            trigger_mode="always_last",
-            **QUIET,
-        )
-
-    def _own_threshold(self, model: str) -> object:
-        try:
-            return self._shelf.detector(model).threshold
-        except InputError:  # `show` reports it
-            return gr.skip()
-
-
-def _controls_for(source: Source) -> list[object]:
-    steps = [gr.update(interactive=source != "upload") for _ in range(2)]
-    return [gr.update(visible=source == "simulated"), gr.update(visible=source == "data"), *steps]
-
-
-def _take_upload(path: str, visit: Visit, uploads: int) -> tuple[str, object, int]:
-    try:
-        visit.upload = uploaded_subject(Path(path))
-    except InputError as error:
-        return _sentence(error), gr.skip(), uploads
-    return "", "upload", uploads + 1
-
-
-def _sentence(error: InputError) -> str:
-    return f'<p role="alert">{escape(str(error))}</p>'

@@ -1,33 +1,53 @@
 """The whole page, and how it is served."""
 
+import hmac
+from contextlib import suppress
 from pathlib import Path
 
 import gradio as gr
 
-from dronedet_core.data.dataset import Dataset
+from dronedet_core.errors import InputError
+from dronedet_explorer.actions import wire_controls
 from dronedet_explorer.compare_tab import add_compare_tab
 from dronedet_explorer.controls import Controls
 from dronedet_explorer.shelf import Shelf
+from dronedet_explorer.visit import Now, Visit, opening_choices
+from dronedet_explorer.wiring import Wiring
 
-LOOPBACK = "127.0.0.1"
-MOST_VISITORS = 32  # beyond this, the longest idle loses their upload
+MOST_VISITORS = 32  # beyond this, the longest idle loses their uploads
+MOST_UPLOADED = "500mb"  # for each file
+
+TABS = (
+    add_compare_tab,
+)  # fmt: skip
 
 
-def build_page(shelf: Shelf, dataset: Dataset | None) -> gr.Blocks:
+def build_page(shelf: Shelf) -> gr.Blocks:
+    # Each visitor starts from a copy of this visit, and so waits for no model.
+    opening = Now(Visit(shelf), opening_choices(shelf))
+    with suppress(InputError):  # the page will say it
+        _ = opening.comparison
     with gr.Blocks(
         title="dronedet explorer",
         fill_width=True,
         analytics_enabled=False,
         delete_cache=(60, 900),  # each minute, files older than 15
     ) as page:
-        controls = Controls(page, shelf, dataset)
-        with gr.Tabs():
-            add_compare_tab(controls)
+        wiring = Wiring(Controls(shelf, opening.choices), opening.visit)
+        with wiring.tabs:
+            for add_tab in TABS:
+                add_tab(wiring)
+        wire_controls(wiring)
+        wiring.connect(page)
     return page
 
 
-def serve(page: gr.Blocks, port: int | None) -> str:
+def serve(page: gr.Blocks, host: str, port: int | None, password: str | None) -> str:
     """Start serving in the background, and give the address."""
+
+    def admits(name: str, given: str) -> bool:
+        return hmac.compare_digest(given.encode(), (password or "").encode())
+
     theme = gr.themes.Base(
         primary_hue="sky",
         neutral_hue="slate",
@@ -35,11 +55,13 @@ def serve(page: gr.Blocks, port: int | None) -> str:
         font_mono=["ui-monospace", "monospace"],
     ).set(button_primary_background_fill="*primary_700")
     _, address, _ = page.launch(
-        server_name=LOOPBACK,
+        server_name=host,
+        auth=admits if password else None,
+        auth_message="Give any user name, and the password that the explorer was started with.",
         server_port=port,
         theme=theme,
-        css_paths=Path(__file__).with_name("page.css"),
-        max_file_size="100mb",
+        css_paths=sorted(Path(__file__).with_name("styles").glob("*.css")),
+        max_file_size=MOST_UPLOADED,
         state_session_capacity=MOST_VISITORS,
         share=False,
         ssr_mode=False,

@@ -1,48 +1,90 @@
-"""The checkpoints on offer: those given at start, then the shipped ones. All visitors share it."""
+"""What all visitors share: the checkpoints and data given at start, and those that come with us."""
 
+import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
+from dronedet_core.analysis.comparison import Contender, is_results, open_contender
+from dronedet_core.data.dataset import Dataset
+from dronedet_core.data.download import OPEN_SETS, stored_sample
+from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import RUN_CHECKPOINT, find_checkpoint, shipped_weights
-from dronedet_core.inference.detector import Detector
+from dronedet_explorer.sources import Source, simulated_clip, simulated_scenes
 
 OPENING_PAIR = ("salience-detr-nano-sky", "gm-detr-nano-sky")
 
 
 class Shelf:
-    """The page knows checkpoints only by their names here, and never by a path."""
+    """The page knows things only by their names here, and never by a path."""
 
-    def __init__(self, checkpoints: Sequence[str] = (), device: str | None = None) -> None:
+    def __init__(
+        self,
+        checkpoints: Sequence[str] = (),
+        datasets: Sequence[Dataset] = (),
+        device: str | None = None,
+    ) -> None:
         shipped = {path.resolve(): name for name, path in shipped_weights().items()}
-        given = list(dict.fromkeys(find_checkpoint(name).resolve() for name in checkpoints))
+        given = list(dict.fromkeys(_file(name).resolve() for name in checkpoints))
         names = _distinct_names([path for path in given if path not in shipped], shipped) | shipped
         self._paths = {names[path]: path for path in [*given, *shipped]}
-        self._device = device
-        self._loaded: dict[str, Detector] = {}
+        self.device = device
+        self._loaded: dict[str, Contender] = {}
         self._lock = threading.Lock()
         if not self._paths:
             raise InputError("No shipped weights are installed; name a checkpoint to explore.")
 
         first = [names[path] for path in given]
         for name in first:
-            self.detector(name)  # a bad file is reported in the terminal, where it was named
+            self.contender(name)  # a bad file is reported in the terminal, where it was named
         usual = OPENING_PAIR[::-1] if given else OPENING_PAIR
         order = dict.fromkeys([*first, *(n for n in usual if n in self._paths), *self._paths])
         self.opening: list[str] = [*order, *order][:2]
+
+        self._sources: dict[str, Source] = {}
+        for source in [*map(Source.of, datasets), simulated_scenes(), simulated_clip()]:
+            self._sources[unused_name(source.name, self._sources)] = source
+        self._samples = {sample_name(name): name for name in OPEN_SETS}
 
     @property
     def names(self) -> list[str]:
         return list(self._paths)
 
-    def detector(self, name: str) -> Detector:
+    @property
+    def source_names(self) -> list[str]:
+        stored = [name for name, key in self._samples.items() if stored_sample(key)]
+        return list(dict.fromkeys([*self._sources, *stored]))
+
+    def contender(self, name: str) -> Contender:
         if name not in self._paths:
             raise InputError("Choose a model from the list.")
         with self._lock:
             if name not in self._loaded:
-                self._loaded[name] = Detector.load(self._paths[name], self._device)
+                self._loaded[name] = open_contender(self._paths[name], name, self.device)
             return self._loaded[name]
+
+    def source(self, name: str) -> Source:
+        with self._lock:
+            if name not in self._sources:
+                folder = stored_sample(self._samples[name]) if name in self._samples else None
+                if folder is None:
+                    raise InputError("Choose a source from the list.")
+                self._sources[name] = Source.of(open_dataset(folder), name)
+            return self._sources[name]
+
+
+def sample_name(key: str) -> str:
+    return f"Real sample: {key}"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    options = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
+    return next(option for option in options if option not in taken)
+
+
+def _file(checkpoint: str) -> Path:
+    return Path(checkpoint) if is_results(Path(checkpoint)) else find_checkpoint(checkpoint)
 
 
 def _distinct_names(paths: Sequence[Path], taken: dict[Path, str]) -> dict[Path, str]:

@@ -1,110 +1,136 @@
-"""One visitor's choices, and the results kept for them. Nothing here knows of Gradio."""
+"""One visitor's files, choices and results. Nothing here knows of Gradio."""
 
-import time
-from dataclasses import dataclass, field
-from typing import Literal
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+from dronedet_core.analysis.comparison import Comparison, Contender, Run, Side, Subject
 from dronedet_core.analysis.matching import Rule
-from dronedet_core.data.dataset import Dataset
+from dronedet_core.data.reading import Polarity, Reading
 from dronedet_core.errors import InputError
-from dronedet_core.inference.detections import Detections
-from dronedet_core.inference.detector import Detector
+from dronedet_core.plots.lens import Colours, Layout, Lens, Point
 from dronedet_explorer.shelf import Shelf
-from dronedet_explorer.subjects import Subject, dataset_subject, simulated_subject
-
-Source = Literal["simulated", "data", "upload"]
-MOST_MODEL_PIXELS = 4096 * 2160  # a model's memory grows with its input
+from dronedet_explorer.sources import Source
 
 
 @dataclass(frozen=True)
 class Choices:
     """What the controls above the tabs say. A box that has been emptied gives None."""
 
-    source: Source
-    seed: int | None
-    index: int | None
-    rule: Rule
-    models: tuple[str, str]
-    thresholds: tuple[float | None, float | None]
+    source: str
+    number: int | None  # of the image, from 1
+    model_a: str
+    threshold_a: float | None
+    model_b: str
+    threshold_b: float | None
+    polarity: Polarity = "white-hot"
+    rule: Rule = "centre"
+    colours: Colours = "grey"
+    zoom: int = 1
+    tab: str = "Compare"
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One model's pass over one image, before any threshold."""
+def opening_choices(shelf: Shelf) -> Choices:
+    source, (a, b) = shelf.source_names[0], shelf.opening
+    return Choices(source, shelf.source(source).opening + 1, a, None, b, None)
 
-    detections: Detections
-    seconds: float
-    parameters: int
-    own_threshold: float
-    ignored_colour: bool
+
+class Visit:
+    """However long a visitor stays, this holds one image, its runs, and their latest uploads."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self.sources: dict[str, Source] = {}  # uploaded
+        self.contenders: dict[str, Contender] = {}  # uploaded
+        self.spot: Point | None = None  # the last click on this image; every tab looks there
+        self.kept: dict[str, Any] = {}  # one thing for each tab, by its name
+        self.drawn: dict[object, object] = {}
+        self.layouts: dict[object, Layout | None] = {}  # of the pictures on show
+        self._subject: Subject | None = None
+        self._runs: dict[Contender, Run] = {}
+        self._lock = threading.Lock()
+
+    def __deepcopy__(self, _: object) -> "Visit":
+        """Gradio copies the opening visit for each visitor. They share its models and results."""
+        twin = Visit(self.shelf)
+        twin._subject, twin._runs = self._subject, self._runs
+        return twin
+
+    def source(self, name: str) -> Source:
+        return self.sources.get(name) or self.shelf.source(name)
+
+    def contender(self, name: str) -> Contender:
+        return self.contenders.get(name) or self.shelf.contender(name)
+
+    def subject(self, source: Source, index: int, reading: Reading) -> Subject:
+        with self._lock:
+            old = self._subject
+            same_frame = old is not None and old.dataset is source.dataset and old.index == index
+            if old is not None and same_frame and old.reading == reading:
+                return old
+            self.spot = self.spot if same_frame else None
+            self._subject, self._runs = Subject(source.dataset, index, reading), {}
+            return self._subject
+
+    def runs(self, subject: Subject, contenders: tuple[Contender, ...]) -> list[Run]:
+        """A model runs only if it has not yet seen the image."""
+        with self._lock:
+            known = self._runs if subject is self._subject else {}
+            runs = {
+                each: known.get(each) or each.run(subject) for each in dict.fromkeys(contenders)
+            }
+            if subject is self._subject:
+                self._runs = runs
+            return [runs[each] for each in contenders]
+
+    def is_stale(self, part: object, *state: object) -> bool:
+        """Whether `part` of the page was last drawn from another state. If so, draw it now."""
+        stale = self.drawn.get(part) != state
+        self.drawn[part] = state
+        return stale
 
 
 @dataclass(frozen=True)
-class Side:
-    model: str
-    threshold: float
-    run: Run
+class Now:
+    """What a tab works from. Each part is made only if the tab asks for it."""
+
+    visit: Visit
+    choices: Choices
+
+    @cached_property
+    def source(self) -> Source:
+        return self.visit.source(self.choices.source)
 
     @property
-    def found(self) -> Detections:
-        return self.run.detections.above(self.threshold)
+    def reading(self) -> Reading:
+        return Reading(self.choices.polarity)
 
+    @cached_property
+    def subject(self) -> Subject:
+        number, count = self.choices.number, len(self.source.dataset.frames)
+        if number is None or not 1 <= number <= count:
+            raise InputError(f"Type an image number from 1 to {count}.")
+        return self.visit.subject(self.source, number - 1, self.reading)
 
-@dataclass(frozen=True)
-class Comparison:
-    """What a tab draws from."""
+    @cached_property
+    def contenders(self) -> tuple[Contender, ...]:
+        return tuple(map(self.visit.contender, (self.choices.model_a, self.choices.model_b)))
 
-    subject: Subject
-    sides: tuple[Side, ...]
-    rule: Rule
-
-
-@dataclass
-class Visit:
-    """Holds one upload, one image and each model's run on it, however long a visitor stays."""
-
-    upload: Subject | None = None
-    drawn: dict[str, object] = field(default_factory=dict)  # what each view last showed
-    _key: object = None
-    _subject: Subject | None = None
-    _runs: dict[str, Run] = field(default_factory=dict)
-
-    def compare(self, choices: Choices, shelf: Shelf, dataset: Dataset | None) -> Comparison:
-        """Runs a model only if it has not yet seen the chosen image."""
-        subject = self._choose(choices, dataset)
-        sides = []
-        for model, threshold in zip(choices.models, choices.thresholds, strict=True):
-            if model not in self._runs:
-                self._runs[model] = _run(shelf.detector(model), subject)
-            run = self._runs[model]
-            sides.append(Side(model, run.own_threshold if threshold is None else threshold, run))
-        return Comparison(subject, tuple(sides), choices.rule)
-
-    def _choose(self, choices: Choices, dataset: Dataset | None) -> Subject:
-        within = {"simulated": choices.seed, "data": choices.index, "upload": self.upload}
-        key = (choices.source, within[choices.source])
-        if self._subject is None or key != self._key:
-            if choices.source == "simulated":
-                self._subject = simulated_subject(choices.seed)
-            elif choices.source == "data":
-                self._subject = dataset_subject(dataset, choices.index)
-            elif self.upload is None:
-                raise InputError("Upload an image (PNG, JPEG, TIFF, BMP, PGM or WebP) to see it.")
-            else:
-                self._subject = self.upload
-            self._key, self._runs = key, {}
-        return self._subject
-
-
-def _run(detector: Detector, subject: Subject) -> Run:
-    height, width = subject.pixels.shape[:2]
-    seen_width, seen_height = detector.header.preprocessing.resized(width, height)
-    if seen_width * seen_height > MOST_MODEL_PIXELS:
-        raise InputError(
-            f"{subject.name} is {width}×{height}, too large for this page; crop or shrink it."
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        typed = zip(
+            (self.choices.threshold_a, self.choices.threshold_b), self.contenders, strict=True
         )
-    start = time.perf_counter()
-    detections = detector.predict(subject.pixels, threshold=0)
-    seconds = time.perf_counter() - start
-    ignored_colour = detector.ignores_colour_of(subject.pixels)
-    return Run(detections, seconds, detector.parameter_count, detector.threshold, ignored_colour)
+        return tuple(each.threshold if value is None else value for value, each in typed)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        runs = self.visit.runs(self.subject, self.contenders)
+        sides = map(Side, "AB", self.contenders, self.thresholds, runs)
+        return Comparison(self.subject, tuple(sides), self.choices.rule)
+
+    @property
+    def lens(self) -> Lens:
+        _ = self.subject  # a new image forgets the spot
+        return Lens(self.choices.colours, self.visit.spot, self.choices.zoom)

@@ -1,0 +1,88 @@
+"""Where images come from. Simulated scenes, data sets, uploads and samples all take one form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import overload
+from weakref import WeakKeyDictionary
+
+from dronedet_core.analysis.comparison import Contender
+from dronedet_core.data.dataset import Dataset, Frame
+from dronedet_core.data.reading import Reading
+from dronedet_core.data.simulated import CLASSES, as_frame
+from dronedet_core.data.simulator import simulate_clip, simulate_still
+from dronedet_core.errors import InputError
+from dronedet_core.inference.detections import Detections
+
+SCENES, CLIP_FRAMES = 40, 60
+OPENING_SCENE = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    dataset: Dataset = field(repr=False)
+    opening: int = 0  # the index of the frame to show first
+    folder: Path | None = None  # of an upload
+    _results: WeakKeyDictionary[Contender, dict] = field(default_factory=WeakKeyDictionary)
+
+    @classmethod
+    def of(cls, dataset: Dataset, name: str | None = None) -> "Source":
+        """It opens on the first readable frame with something to find in it, if there is one."""
+        if not dataset.frames:
+            raise InputError(f"{dataset.name} lists no images.")
+        ranks = [(bool(frame.problem), not len(frame.objects)) for frame in dataset.frames]
+        return cls(name or dataset.name, dataset, ranks.index(min(ranks)))
+
+    def results(self, contender: Contender) -> dict:
+        """A place for what is known of a model on this source, for as long as both last."""
+        return self._results.setdefault(contender, {})
+
+    def detections(self, contender: Contender, reading: Reading) -> dict[int, Detections]:
+        """Those known so far, by frame. Whoever runs the model over the source adds to them."""
+        return self.results(contender).setdefault(("detections", reading), {})
+
+    def find(self, words: str, after: int) -> int:
+        """The next frame whose name holds `words`."""
+        frames, wanted = self.dataset.frames, words.strip().casefold()
+        for step in range(1, len(frames) + 1):
+            if wanted in frames[index := (after + step) % len(frames)].name.casefold():
+                return index
+        raise InputError(f"No image of {self.name} has {words!r} in its name.")
+
+
+class _Unmade(Sequence[Frame]):
+    """Frames that are simulated when first asked for, so that the page opens at once."""
+
+    def __init__(self, count: int, make: Callable[[int], Frame]) -> None:
+        self._indices, self._make = range(count), cache(make)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, at: int) -> Frame: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Frame]: ...
+    def __getitem__(self, at: int | slice) -> Frame | list[Frame]:
+        chosen = self._indices[at]
+        return self._make(chosen) if isinstance(chosen, int) else list(map(self._make, chosen))
+
+
+def simulated_scenes() -> Source:
+    frames = _Unmade(SCENES, lambda index: as_frame(simulate_still(index + 1), index + 1))
+    return _simulated("Simulated scenes", frames, OPENING_SCENE - 1)
+
+
+def simulated_clip() -> Source:
+    @cache
+    def film() -> list[Frame]:
+        scenes = enumerate(simulate_clip(OPENING_SCENE, CLIP_FRAMES), 1)
+        return [replace(as_frame(scene, n), name=f"clip#{n}", clip="clip") for n, scene in scenes]
+
+    return _simulated("Simulated clip", _Unmade(CLIP_FRAMES, lambda index: film()[index]), 0)
+
+
+def _simulated(name: str, frames: Sequence[Frame], opening: int) -> Source:
+    return Source(name, Dataset(name, CLASSES, frames, simulated=True, format="simulator"), opening)

@@ -1,6 +1,7 @@
 """`dronedet download`."""
 
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -31,20 +32,23 @@ def download(
 
     source = sets.OPEN_SETS[name]
     out = out or (sets.sample_folder(name) if sample else Path(name))
-    log.info(source.notice(sample))
     title = f"{name} sample" if sample else f"{name}, {source.megabytes} MB"
-    with tqdm(desc=title, unit="file", leave=False, disable=None) as bar:
+    bar = tqdm(desc=title, unit="file", leave=False, disable=None)
+    credit = cache(lambda: log.info(source.notice(sample)))  # once, and not above a refusal
 
-        def show(progress: sets.Progress) -> None:
-            if progress.total and not bar.total:
-                bar.total = progress.total
-                bar.n = bar.last_print_n = progress.done  # or resumed files would inflate the rate
-            bar.set_postfix_str(progress.waiting, refresh=bool(progress.waiting))
-            bar.update(progress.done - bar.n)
+    def show(progress: sets.Progress) -> None:
+        if progress.total and not bar.total:
+            credit()
+            bar.total = progress.total
+            bar.n = bar.last_print_n = progress.done  # or resumed files would inflate the rate
+        bar.set_postfix_str(progress.waiting, refresh=bool(progress.waiting))
+        bar.update(progress.done - bar.n)
 
-        try:
+    try:
+        with bar:
             sets.download(name, out, sample=sample, mirror=mirror, progress=show)
-        except KeyboardInterrupt:
-            log.info("Stopped. Run the same command again to carry on.")
-            raise
+    except KeyboardInterrupt:
+        log.info("Stopped. Run the same command again to carry on.")
+        raise
+    credit()
     log.info(f"{out} is complete. Look at it with: dronedet inspect {shlex.quote(str(out))}")

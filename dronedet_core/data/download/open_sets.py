@@ -29,7 +29,7 @@ class OpenSet:
     sample_note: str
 
     def notice(self, sample: bool) -> str:
-        """Shown before a download, and saved beside the data."""
+        """Shown with a download, and saved beside the data."""
         return (
             f"{self.title}\n"
             f"Credit: {self.credit}\n"
@@ -70,7 +70,7 @@ def _halmstad(_: Read, sample: bool) -> Contents:
     return Contents(files, {"splits.json": json.dumps(splits, indent=1)})
 
 
-# Each name gives night (1) or day (0), the height in metres and the camera's angle.
+# Day and night, from 70 to 130 metres up, with every class.
 _SAMPLE_FRAMES = """
     0_80_30_0_06917  0_80_80_0_07074  0_100_30_0_03306 0_120_70_0_09573
     0_120_90_0_09660 1_70_50_0_07645  1_70_70_0_07716  1_70_80_0_07736

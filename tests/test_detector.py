@@ -3,10 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
+from two_drones import two_drones
 
 from dronedet_core import Detector
 from dronedet_core.analysis.matching import match
+from dronedet_core.data.images import read_image
 from dronedet_core.data.simulated import CLASSES, as_frame
 from dronedet_core.data.simulator import SceneSettings, simulate_still
 from dronedet_core.data.sources import open_dataset
@@ -16,7 +18,7 @@ from dronedet_core.inference.devices import has_native_bf16, pick_device
 from dronedet_core.models.presets import PRESETS
 
 
-@pytest.fixture(scope="module", params=shipped_weights())
+@pytest.fixture(scope="module", params=[name for name in shipped_weights() if name.endswith("sky")])
 def shipped(request):
     return Detector.load(request.param, "cpu")
 
@@ -102,14 +104,109 @@ def test_shipped_weights_find_a_real_swarm_that_they_never_saw(shipped, real_swa
     assert np.concatenate([each.false for each in matches]).mean() < 0.2
 
 
+def test_a_mosaic_of_real_frames_gives_what_the_frames_do_alone(shipped, real_swarm):
+    frames = [frame.read()[..., 0] for frame in open_dataset(real_swarm).frames]
+    mosaic = np.block([frames[:2], frames[2:]])
+    shifts = np.tile([[0, 0], [640, 0], [0, 512], [640, 512]], 2)
+    alone = [shipped.predict(f).boxes + shift for f, shift in zip(frames, shifts, strict=True)]
+    trace = shipped.trace(mosaic)
+    assert len(trace.tiles) > 1
+    for expected in (np.concatenate(alone), shipped.predict(mosaic, tile=False).boxes):
+        gaps = np.abs(trace.detections.boxes[:, None] - expected).max(2)
+        assert (gaps.min(0) < 3).mean() > 0.95
+        assert len(gaps) == pytest.approx(len(expected), rel=0.03)
+
+
+@pytest.mark.parametrize("size", [(32, 32), (333, 517), (64, 128), (128, 64), (7350, 150)])
+def test_boxes_land_on_the_objects_in_an_image_of_any_shape(size):
+    centres = np.linspace(np.subtract(size, 14), (14, 14), max(size) // 60 + 1).astype(int)
+    found = Detector.load("rt-detr-nano-sky", "cpu").predict(two_drones(*size, centres))
+    on = inside((found.boxes[:, :2] + found.boxes[:, 2:]) / 2, np.c_[centres - 3, centres + 3])
+    assert (on.sum(0) == 1).all()
+    assert on.any(1).all()
+
+
+def test_a_model_with_more_queries_than_tokens_runs():
+    detector = Detector.create("rt-detr", ["drone"], "cpu")
+    detector.header = detector.header.changed({"preprocessing.size": 64})
+    assert 0 < len(detector.predict(two_drones(32, 32, [(14, 14)]), 0)) < 300
+
+
+def test_a_tiled_trace_reads_like_a_whole_one(shipped):
+    frame = clear_sky(601, 417, drones=20)
+    tiled, whole = (shipped.trace(frame.read(), tile=tile) for tile in (True, False))
+    assert (len(tiled.tiles), whole.tiles.tolist()) == (4, [[0, 0, 601, 417]])
+    gaps = np.abs(tiled.detections.boxes[:, None] - whole.detections.boxes).max(2)
+    assert abs(len(tiled.detections) - len(whole.detections)) <= 1
+    assert np.median(gaps.min(0)) < 0.5
+    queries = tiled.detections.queries
+    assert inside(tiled.query_points[queries], frame.objects.boxes).any(1).mean() > 0.9
+    assert inside(tiled.query_points, tiled.tiles)[queries, tiled.query_tiles[queries]].all()
+    assert len(tiled.proposals.detections(0.3)) <= len(whole.proposals.detections(0.3)) + 1
+    stitched = tiled.token_scores[0].values
+    plain = whole.token_scores[0].values[: len(stitched), : stitched.shape[1]]
+    assert np.corrcoef(stitched.ravel(), plain.ravel()).min() > 0.95
+    if tokens := tiled.filtered:
+        assert len(np.unique(np.c_[tokens.points, tokens.levels], axis=0)) == len(tokens.points)
+        for layer, samples in enumerate(tokens.samples):
+            assert np.array_equal(samples.tokens, np.flatnonzero(tokens.layers_survived > layer))
+
+
+def test_a_trace_keeps_a_bounded_number_of_the_encoders_points(monkeypatch):
+    monkeypatch.setattr("dronedet_core.inference.readout.MOST_ENCODER_POINTS", 20_000)
+    frame = clear_sky(601, 417)
+    tokens = Detector.load("gm-detr-nano-sky", "cpu").trace(frame.read(), tile=True).filtered
+    assert sum(layer.weights.size for layer in tokens.samples) == pytest.approx(20_000, rel=0.01)
+    assert inside(tokens.points[tokens.samples[-1].tokens], frame.objects.boxes).any(0).all()
+
+
+def test_queries_grow_with_the_image_and_running_out_of_them_is_said_once(caplog):
+    detector = Detector.load("rt-detr-nano-sky", "cpu")
+    cell = np.full((40, 40), 60, np.uint8)
+    cell[8:13, 6:15] = 220
+    assert len(detector.predict(np.tile(cell, (20, 20)))) == 400
+    assert not caplog.text
+    for _ in range(2):
+        assert len(detector.predict(np.tile(cell[:24, :24], (21, 26)))) == 300
+    assert caplog.text.count("at most 300 objects") == 1
+
+
+def test_black_hot_frames_are_read_on_request(shipped):
+    pixels = clear_sky().read()
+    expected = shipped.predict(pixels)
+    assert len(expected)
+    assert_same(shipped.predict(255 - pixels, polarity="black-hot"), expected)
+    assert_same(shipped.trace(255 - pixels, polarity="black-hot").detections, expected)
+
+
+def test_a_window_sets_the_raw_values_that_the_model_sees():
+    detector, pixels = Detector.load("rt-detr-nano-sky", "cpu"), clear_sky().read()
+    raw = 7000 + 4 * pixels.astype(np.uint16)
+    assert_same(detector.predict(raw, window=(7000, 8020)), detector.predict(pixels))
+
+
+def test_a_sideways_jpeg_is_predicted_upright_as_it_is_shown_and_trained_on(tmp_path):
+    detector, frame = Detector.load("rt-detr-nano-sky", "cpu"), clear_sky()
+    exif, path = Image.Exif(), tmp_path / "frame.jpg"
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(frame.read()[..., 0])).save(path, exif=exif, quality=98)
+    trace = detector.trace(path)
+    assert np.array_equal(trace.pixels, read_image(path))
+    assert match(trace.detections, frame, CLASSES).missed.sum() <= 1
+    with Image.open(path) as image:
+        assert_same(detector.predict(image), trace.detections)
+
+
+@pytest.mark.parametrize("tile", [False, True])
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_trace_gives_exactly_what_predict_does_and_neither_changes_the_model(name):
+def test_a_trace_gives_exactly_what_predict_does_and_neither_changes_the_model(name, tile):
     detector = Detector.create(name, ["drone", "bird"], "cpu")
     if detector.header.preprocessing.size:
         detector.header = detector.header.changed({"preprocessing.size": 96})
     before = {key: value.clone() for key, value in detector.model.state_dict().items()}
     pixels = clear_sky(150, 101).read()
-    found, trace = detector.predict(pixels, 0), detector.trace(pixels, 0)
+    found, trace = detector.predict(pixels, 0, tile=tile), detector.trace(pixels, 0, tile=tile)
+    assert (len(trace.tiles) > 1) == tile
     assert len(found) == len(set(found.queries)) > 0
     assert_same(found, trace.detections)
     assert (found.boxes >= 0).all()

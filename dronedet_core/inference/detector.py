@@ -35,7 +35,7 @@ from dronedet_core.models.presets import named_config
 
 log = logging.getLogger(__name__)
 
-CROWDED_SHARE = 0.5  # of queries; an object often takes two, on different levels
+CROWDED_SHARE = 0.8  # of the queries that find something, from which more might have found more
 _USUAL_INPUT = {
     "peak": Preprocessing(),
     "anchor": Preprocessing(size=640),

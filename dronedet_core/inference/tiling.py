@@ -39,7 +39,7 @@ class Tile:
         return (np.subtract(self.region[2:], self.region[:2]) / self.resized).astype(np.float32)
 
     def owns(self, points: np.ndarray) -> np.ndarray:  # (..., 2) -> (...)
-        return ((self.core[:2] <= points) & (points < self.core[2:])).all(-1)
+        return np.asarray(((self.core[:2] <= points) & (points < self.core[2:])).all(-1))
 
     def input(self, pixels: Pixels, preprocessing: Preprocessing) -> Tensor:
         left, top, right, bottom = self.region
@@ -147,7 +147,7 @@ def _even_cuts(length: int, largest: float) -> _Cuts:
     longest_step = max(grain, _round_up(largest, grain) - grain)
     count = max(1, math.ceil((length - grain) / longest_step))
     step = max(grain, _round_up((length - grain) / count, grain))
-    return _Cuts(step + grain, step, grain)
+    return _Cuts(step + grain, step, step)
 
 
 def _fixed_cuts(side: int) -> _Cuts:

@@ -1,5 +1,6 @@
 """Write files so that a crash or a full disk never leaves half of one."""
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
@@ -24,3 +25,9 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete what a killed writer of `path` left. The caller must know that none is alive."""
+    for scratch in path.parent.glob(f".{'[0-9a-f]' * 8}-{glob.escape(path.name)}"):
+        scratch.unlink()

@@ -82,4 +82,5 @@ def test_crop_and_scale_follow_the_sizes_of_the_boxes(sides, scale, crop):
     frame = Frame(0, "a.png", 999, 999, lambda: colour, objects)
     dataset = Dataset("sizes", (Category(id=1, name="thing"),), (frame,))
     recipe, preprocessing = fit_to_data(RECIPES["crop"], dataset)
-    assert (recipe.size, preprocessing) == (crop, Preprocessing(scale=scale, grey=False))
+    assert recipe.size == crop
+    assert preprocessing == Preprocessing(scale=scale, grey=False, frame_size=(999, 999))

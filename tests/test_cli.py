@@ -10,6 +10,23 @@ from dronedet_core.models.presets import PRESETS
 SHIPPED = "rt-detr-nano-sky"
 
 
+def test_train_out_of_memory_names_a_cure_that_works(dronedet, monkeypatch, tmp_path):
+    import torch
+
+    write_coco(tmp_path / "data")
+    line = "train data/train.json --out run --steps 2 --set recipe.size=64 --window 0 200"
+    with monkeypatch.context() as patch:
+        patch.setattr("dronedet_core.models.detr.DETR.forward", lambda *_: torch.empty(2**60))
+        status, _, messages = dronedet(line)
+    assert status == 1
+    assert "out of memory" in messages
+    assert "--accumulate" in messages
+    assert "in 2 parts" in dronedet(f"{line} --accumulate 2")[2]
+    assert Detector.load(tmp_path / "run").header.training["window"] == [0, 200]
+    status, _, messages = dronedet("train data/train.json --out run --resume")
+    assert (status, "already finished" in messages) == (0, True)
+
+
 def test_train_takes_settings_and_predict_uses_the_datas_own_ids(dronedet, tmp_path):
     write_coco(tmp_path / "data")
     status, _, messages = dronedet(
@@ -30,7 +47,7 @@ def test_train_takes_settings_and_predict_uses_the_datas_own_ids(dronedet, tmp_p
     [
         (f"predict {SHIPPED} images --out found.json --device tpu", "no device 'tpu'"),
         ("train absent.json --out run", "absent.json does not exist"),
-        ("train images/0.png --out run", "not valid JSON"),
+        ("train images/0.png --out run", "no label file of a known format"),
         ("train train.json --out run --model yolo", "choose from rt-detr"),
         ("train train.json --out run --set rate", "KEY=VALUE"),
         ("train train.json --out run --set recipe.rate=fast", "recipe.rate"),

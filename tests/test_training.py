@@ -1,33 +1,34 @@
+import copy
 import csv
 import math
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
+from runs import QUICK, quick_run
+from safetensors.torch import load_file
 from scenes import write_coco
+from torch.testing import assert_close
 
 from dronedet_core import Detector
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.models.deformable_attention import PointSampler
 from dronedet_core.models.presets import PRESETS
-from dronedet_core.training.loop import train
+from dronedet_core.training import history, run
 from dronedet_core.training.objective import Objective
 from dronedet_core.training.plan import Length, make_plan, run_length
 from dronedet_core.training.recipes import RECIPES
 from dronedet_core.training.trainer import MovingAverage, Trainer
-
-QUICK = {"recipe.size": 64, "recipe.batch_size": 4}
+from dronedet_core.training.validation import Verdict
 
 
 @pytest.fixture
 def dataset(tmp_path):
     return open_dataset(write_coco(tmp_path / "data", 16))
-
-
-def quick_run(dataset, out, model="rt-detr-nano", **options):
-    return train(dataset, out, model, **{"steps": 3, "changes": QUICK, "device": "cpu"} | options)
 
 
 @pytest.mark.parametrize("model", [name for name in PRESETS if "nano" in name])
@@ -48,9 +49,10 @@ def test_a_nano_model_learns_to_find_spots_that_it_has_not_seen(dataset, tmp_pat
     assert 15 <= sum(len(detector.predict(frame.read())) for frame in unseen.frames) <= 21
 
 
-def test_a_batch_of_one_small_crop_trains_down_to_stride_64(dataset, tmp_path):
-    changes = QUICK | {"recipe.batch_size": 1}
-    detector = quick_run(dataset, tmp_path / "run", "salience-detr-nano", changes=changes)
+@pytest.mark.parametrize(("batch", "parts"), [(1, 1), (3, 2), (2, 5)])
+def test_a_lone_small_crop_trains_down_to_stride_64(dataset, tmp_path, batch, parts):
+    options = {"changes": QUICK | {"recipe.batch_size": batch}, "accumulate": parts}
+    detector = quick_run(dataset, tmp_path / "run", "salience-detr-nano", **options)
     assert detector.header.training["steps"] == 3
 
 
@@ -77,6 +79,27 @@ def test_fine_tuning_takes_the_model_from_the_checkpoint_and_the_classes_from_th
     quick_run(dataset, tmp_path / "run", None, init="rt-detr-nano-sky")
     header = Detector.load(tmp_path / "run").header
     assert (header.preset, header.classes) == ("rt-detr-nano", dataset.classes)
+
+
+@pytest.mark.parametrize(
+    "categories",
+    [[(40, "Bird")], [(9, "kite"), ("b", "bird"), (2**33, "drone"), (0, "bat"), (5, "plane")]],
+)
+def test_three_classes_are_fine_tuned_to_one_or_five(tmp_path, categories):
+    three = write_coco(tmp_path / "three", categories=[(1, "drone"), (2, "plane"), (3, "bird")])
+    source = quick_run(three, tmp_path / "first", "gm-detr-nano")
+    labels = write_coco(tmp_path / "other", categories=categories)
+    changes = QUICK | {"recipe.rate": 1e-9}
+    quick_run(labels, tmp_path / "second", None, init=tmp_path / "first", changes=changes)
+    (tmp_path / "first/model.safetensors").unlink()
+
+    tuned = Detector.load(tmp_path / "second")
+    assert {(c.id, c.name) for c in tuned.header.classes} == set(categories)
+    assert tuned.predict(tmp_path / "other/images/0.png", 0).classes == tuned.header.classes
+    ours, theirs = (each.model.queries.classify.weight for each in (tuned, source))
+    bird = [name.lower() for name in tuned.classes].index("bird")
+    assert len(ours) == len(categories)
+    assert torch.allclose(ours[bird], theirs[source.classes.index("bird")], atol=1e-6)
 
 
 def test_continuing_a_run_that_began_at_random_leaves_its_backbone_free(dataset, tmp_path):
@@ -115,41 +138,120 @@ def test_curves_that_cannot_be_replaced_cost_a_warning_only(dataset, tmp_path, m
     assert f"{tmp_path / 'run/curves.csv'} could not be updated" in caplog.text
 
 
-def test_a_cut_image_is_skipped_in_training_and_refused_in_validation(tmp_path, caplog):
-    labels, image = write_coco(tmp_path, 4), tmp_path / "images/0.png"
+def test_a_cut_and_a_missing_image_are_named_once_and_cost_nothing_more(tmp_path, caplog):
+    labels, image = write_coco(tmp_path, 6), tmp_path / "images/0.png"
     image.write_bytes(image.read_bytes()[:900])
-    dataset = open_dataset(labels)
-    assert quick_run(dataset, tmp_path / "run").header.training["steps"] == 3
-    assert caplog.text.count("0.png cannot be read") == 1
-    with pytest.raises(InputError, match=r"0\.png cannot be read"):
-        quick_run(dataset, tmp_path / "other", validation=dataset)
-    assert not (tmp_path / "other").exists()
-
-
-def test_a_missing_image_is_named_before_work_starts(tmp_path):
-    labels = write_coco(tmp_path)
     (tmp_path / "images/5.png").unlink()
-    with pytest.raises(InputError, match=r"5\.png does not exist"):
-        quick_run(open_dataset(labels), tmp_path / "run")
-    assert not (tmp_path / "run").exists()
+    dataset = open_dataset(labels)
+    caplog.clear()
+    assert quick_run(dataset, tmp_path / "run", steps=6).header.training["steps"] == 6
+    assert caplog.text.count("0.png cannot be read") == 1
+    assert caplog.text.count("5.png does not exist") == 1
 
 
-@pytest.mark.parametrize("trouble", ["diverges", "interrupted"])
-def test_a_run_that_stops_early_keeps_its_last_good_weights(
-    dataset, tmp_path, monkeypatch, trouble
+@pytest.mark.parametrize("side", ["training", "validation"])
+@pytest.mark.parametrize("trouble", ["does not exist", "cannot be read"])
+def test_a_set_with_most_images_bad_is_refused_before_any_step(
+    dataset, tmp_path, monkeypatch, side, trouble
 ):
-    step = Trainer.step
+    labels = write_coco(tmp_path / "bad", 5)
+    for image in sorted((tmp_path / "bad/images").iterdir())[2:]:
+        image.write_bytes(image.read_bytes()[:900])
+        if trouble == "does not exist":
+            image.unlink()
+    monkeypatch.setattr(Trainer, "step", None)
+    data, validation = (labels, None) if side == "training" else (dataset, labels)
+    with pytest.raises(InputError, match=rf"Most images .*\d\.png {trouble}"):
+        quick_run(data, tmp_path / "new/run", validation=validation)
+    assert not (tmp_path / "new").exists()
+
+
+def test_validation_of_other_classes_is_refused_before_any_step(dataset, tmp_path, monkeypatch):
+    other = write_coco(tmp_path / "other", categories=[(1, "car")])
+    monkeypatch.setattr(Trainer, "step", None)
+    with pytest.raises(InputError, match=r"spot.*car"):
+        quick_run(dataset, tmp_path / "run", validation=other)
+
+
+def test_start_up_and_a_short_run_read_few_images_of_a_large_set(dataset, tmp_path):
+    reads, first = [], dataset.frames[0]
+    frame = replace(first, read=lambda: reads.append(1) or first.read())
+    quick_run(replace(dataset, frames=(frame,) * 5000), tmp_path / "run")
+    assert len(reads) < 100
+
+
+def test_a_long_run_is_scored_early_and_then_regularly():
+    past, day, minutes = history.History(), Length(seconds=86400), []
+    while past.progress(day) < 1:
+        past.add({"loss": 1.0}, 30, day)
+        if past.validation_due(day):
+            past.validated = (past.steps, past.seconds)
+            minutes.append(past.seconds / 60)
+    assert minutes[:6] == [1, 2, 4, 8, 16, 31]
+    assert max(np.diff(minutes)) == 15
+    assert minutes[-1] == 1440
+
+
+def test_the_best_model_is_kept_beside_the_last(dataset, tmp_path, monkeypatch):
+    aps = iter([0.1, 0.6, 0.3, 0.5, 0.4])
+
+    def scripted(*_):
+        ap = next(aps)
+        return Verdict({"AP": ap, "AP50": ap, "proposal_AP": ap}, threshold=ap)
+
+    monkeypatch.setattr(run, "validate", scripted)
+    quick_run(dataset, tmp_path / "run", steps=5, validation=dataset)
+    best, last = (Detector.load(tmp_path / name) for name in ("run/best.safetensors", "run"))
+    assert (best.header.training["steps"], best.header.training["AP"], best.threshold) == (
+        2,
+        0.6,
+        0.6,
+    )
+    assert (last.header.training["steps"], last.header.training["AP"], last.threshold) == (
+        5,
+        0.4,
+        0.4,
+    )
+    assert not torch.equal(best.model.queries.classify.weight, last.model.queries.classify.weight)
+
+
+def test_black_hot_frames_train_the_same_model_as_their_white_hot_twins(tmp_path):
+    white, black = (write_coco(tmp_path / name) for name in ("white", "black"))
+    for path in (tmp_path / "black/images").iterdir():
+        ImageOps.invert(Image.open(path)).save(path)
+    plain = quick_run(white, tmp_path / "a")
+    flipped = quick_run(black, tmp_path / "b", polarity="black-hot")
+    assert_close(flipped.model.state_dict(), plain.model.state_dict(), atol=0, rtol=0)
+    assert Detector.load(tmp_path / "b").header.training["polarity"] == "black-hot"
+
+
+@pytest.mark.parametrize("saved_before", [False, True])
+def test_a_run_that_diverges_keeps_its_last_good_weights(
+    dataset, tmp_path, monkeypatch, saved_before
+):
+    step, good = Trainer.step, {}
 
     def troubled(self, images, targets, progress):
-        if self.steps == 4 and trouble == "interrupted":
-            raise KeyboardInterrupt
+        good.update(copy.deepcopy(self.average.model.state_dict()))
         return step(self, images * math.nan if self.steps == 4 else images, targets, progress)
 
     monkeypatch.setattr(Trainer, "step", troubled)
-    with pytest.raises((InputError, KeyboardInterrupt)) as stopped:
+    if saved_before:
+        monkeypatch.setattr(run, "SAVE_GAP", (0, 0))
+        monkeypatch.setattr(run, "SAVING_SHARE", math.inf)
+    with pytest.raises(InputError, match=r"predictions .* no fault of the labels"):
         quick_run(dataset, tmp_path / "run", steps=50)
-    assert ("predictions" in str(stopped.value)) == (trouble == "diverges")
-    assert Detector.load(tmp_path / "run").header.training["steps"] == 4
+    kept = Detector.load(tmp_path / "run")
+    assert kept.header.training["steps"] == 4
+    assert_close(kept.model.state_dict(), good, atol=0, rtol=0)
+    state = load_file(tmp_path / "run/resume.safetensors")
+    assert all(tensor.isfinite().all() for tensor in state.values())
+
+
+def test_weights_that_a_step_ruined_are_never_saved_and_free_the_folder(dataset, tmp_path):
+    with pytest.raises(InputError, match="predictions"):
+        quick_run(dataset, tmp_path / "run", steps=1, changes=QUICK | {"recipe.rate": 1e30})
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_length_of_a_run():

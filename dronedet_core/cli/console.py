@@ -30,4 +30,4 @@ def plain_errors() -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "memory" not in str(error):
             raise
-        sys.exit("Error: out of memory; use smaller images, or --set recipe.batch_size=N to train.")
+        sys.exit("Error: out of memory; use smaller images, or train with a higher --accumulate.")

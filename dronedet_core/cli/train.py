@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from dronedet_core.cli.options import Data, Device, Seed
+from dronedet_core.cli.options import Data, Device, WindowOption
+from dronedet_core.data.reading import Polarity
 from dronedet_core.errors import InputError
 
 
@@ -21,7 +22,7 @@ def train(
     minutes: Annotated[float | None, Option(help="Optimise for this long.")] = None,
     steps: Annotated[int | None, Option(help="Optimise for this many steps.")] = None,
     epochs: Annotated[int | None, Option(help="Optimise for this many passes.")] = None,
-    seed: Seed = 0,
+    seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: 0.")] = None,
     init: Annotated[
         str | None, Option(help="A checkpoint, a Hugging Face RT-DETR folder, or 'imagenet'.")
     ] = None,
@@ -29,26 +30,37 @@ def train(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Such as decoder.layers=3 or recipe.rate=0.002."),
     ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, or start it if there is none.")
+    ] = False,
+    accumulate: Annotated[
+        int | None,
+        Option(min=1, help="Work through each batch in this many parts, to save memory."),
+    ] = None,
+    polarity: Annotated[
+        Polarity | None, Option(help="How the images show heat. Default: white-hot.")
+    ] = None,
+    window: WindowOption = None,
     device: Device = None,
 ) -> None:
     """Train a detector, and save it with its curves."""
-    from dronedet_core.data.sources import open_dataset, open_validation
     from dronedet_core.training import loop
 
-    changes = dict(map(_parse_setting, settings or []))
-    dataset = open_dataset(data, "train")
-    validation = open_dataset(val) if val else open_validation(data)
     loop.train(
-        dataset,
+        data,
         out,
         model,
-        validation=validation,
+        validation=val,
         minutes=minutes,
         steps=steps,
         epochs=epochs,
         seed=seed,
         init=init,
-        changes=changes,
+        changes=dict(map(_parse_setting, settings or [])),
+        resume=resume,
+        accumulate=accumulate,
+        polarity=polarity,
+        window=window,
         device=device,
     )
 

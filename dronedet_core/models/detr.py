@@ -41,11 +41,13 @@ class DETR(nn.Module):
         return Outputs(encoded, selection, layers)
 
     @torch.no_grad()
-    def after_step(self, outputs: Outputs) -> None:
+    def memorable(self, outputs: Outputs) -> Tensor:
+        """(B × Q, C + K): the chosen tokens, each followed by its logits."""
+        tokens, selection = outputs.encoded.tokens, outputs.selection
+        chosen = [pick(values, selection.chosen) for values in (tokens, selection.token_logits)]
+        return torch.cat(chosen, -1).flatten(0, 1)
+
+    def after_step(self, memorable: Tensor) -> None:
         """The training loop calls this once the weights have moved. Nothing else changes memory."""
-        if self.decoder.memory:
-            chosen = outputs.selection.chosen
-            tokens, logits = outputs.encoded.tokens, outputs.selection.token_logits
-            self.decoder.memory.remember(
-                pick(tokens, chosen).flatten(0, 1), pick(logits, chosen).flatten(0, 1)
-            )
+        if memory := self.decoder.memory:
+            memory.remember(*memorable.tensor_split([memory.bank.shape[-1]], dim=1))

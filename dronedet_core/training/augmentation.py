@@ -15,6 +15,7 @@ from dronedet_core.data.images import Pixels
 from dronedet_core.inference.preprocessing import Preprocessing, resize
 
 OBJECT_CROP_SHARE = 0.8
+MOST_ZOOM = 1.42  # of a crop, in or out
 LEAST_VISIBLE = 0.4  # a box with less of its area in the crop becomes background
 
 
@@ -67,7 +68,7 @@ def salience_view(pixels: Pixels, objects: Objects, side: int, prepare: Preproce
 
 def random_crop(pixels: Pixels, objects: Objects, side: int, prepare: Preprocessing) -> Example:
     """A square at about the scale of inference, usually around an object, flipped and relit."""
-    zoom = math.exp(_uniform(-0.35, 0.35)) if _chance(0.5) else 1.0
+    zoom = MOST_ZOOM ** _uniform(-1, 1) if _chance(0.5) else 1.0
     window = max(2, round(side / (prepare.scale * zoom)))
     height, width = pixels.shape[:2]
     if len(objects) and _chance(OBJECT_CROP_SHARE):

@@ -27,7 +27,8 @@ class Pairs(NamedTuple):
 @torch.no_grad()
 def match(predictions: Predictions, targets: Targets, box_scale: Tensor) -> Pairs:
     """If an image has more boxes than queries, the dearest boxes go without."""
-    costs = matching_costs(predictions, targets, box_scale).cpu().numpy()
+    # Costs that are not finite would be SciPy's error; this way the loss shows them.
+    costs = matching_costs(predictions, targets, box_scale).nan_to_num().cpu().numpy()
     pairs = []
     for image, count in enumerate(targets.present.sum(1).tolist()):
         query, target = linear_sum_assignment(costs[image, :, :count])

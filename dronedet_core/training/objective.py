@@ -20,8 +20,13 @@ class DivergedError(InputError):
     def __init__(self) -> None:
         super().__init__(
             "The model's predictions stopped being finite, which is no fault of the labels; "
-            "the last saved checkpoint is kept. Try a lower rate with --set recipe.rate=VALUE."
+            "any checkpoint saved before is kept. Start a new run with a lower --set recipe.rate."
         )
+
+
+def check_finite(*tensors: Tensor) -> None:
+    if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
+        raise DivergedError
 
 
 class Objective(nn.Module):
@@ -35,18 +40,27 @@ class Objective(nn.Module):
         budget = recipe.denoising_queries
         self.denoiser = Denoiser(classes, width, budget) if budget else None
 
-    def forward(self, images: Tensor, targets: Targets) -> tuple[dict[str, Tensor], Outputs]:
-        """The named terms of the loss, already weighted, and the outputs that they came from."""
-        extra = None
-        if self.denoiser and targets.labels.shape[1]:
-            extra = self.denoiser(targets, (images.shape[3], images.shape[2]))
-        outputs = self.model(images, extra)
-        if not (outputs.final.logits.sum() + outputs.final.boxes.sum()).isfinite():
-            raise DivergedError
-        with full_precision(images):
-            return self.losses(outputs, targets), outputs
+    def forward(
+        self,
+        images: Tensor,
+        batch: Targets,
+        part: slice = slice(None),
+        random: torch.Generator | None = None,
+    ) -> tuple[dict[str, Tensor], Outputs]:
+        """The named terms of the loss, already weighted, and the outputs that they came from.
 
-    def losses(self, outputs: Outputs, targets: Targets) -> dict[str, Tensor]:
+        `images` may be only a `part` of the batch. The terms of all parts add up to the batch's.
+        """
+        extra = None
+        if self.denoiser and batch.labels.shape[1]:
+            extra = self.denoiser(batch, (images.shape[3], images.shape[2]), random, part)
+        outputs = self.model(images, extra)
+        check_finite(*outputs.final)
+        with full_precision(images):
+            return self.losses(outputs, batch, part), outputs
+
+    def losses(self, outputs: Outputs, batch: Targets, part: slice) -> dict[str, Tensor]:
+        targets = batch.part(part)
         grid, selection = outputs.encoded.grid, outputs.selection
 
         def loss(predictions: Predictions, pairs: Pairs | None = None) -> Tensor:  # class, box
@@ -64,14 +78,16 @@ class Objective(nn.Module):
             terms["proposal_class"], terms["proposal_box"] = dense_loss(
                 selection.token_logits, selection.token_boxes, targets, grid
             )
-        if filtering := outputs.encoded.filtering:
-            terms |= filtering_losses(
-                filtering, selection.token_logits, targets, grid, self.salience_loss
-            )
         if self.denoiser:
             terms["denoising"] = layers.new_zeros(())
             if targets.labels.shape[1]:
                 pairs, groups = self.denoiser.pairs(targets), self.denoiser.group_count(targets)
                 mended = torch.stack([loss(layer.extra, pairs) for layer in outputs.layers])
                 terms["denoising"] = mended.sum() / groups
+        terms = {name: term * (targets.divisor / batch.divisor) for name, term in terms.items()}
+        if filtering := outputs.encoded.filtering:
+            whole = batch if len(batch.labels) > len(targets.labels) else None
+            terms |= filtering_losses(
+                filtering, selection.token_logits, targets, grid, self.salience_loss, whole
+            )
         return terms

@@ -21,6 +21,7 @@ from dronedet_core.training.imagenet import IMAGENET, load_imagenet
 from dronedet_core.training.objective import Objective
 from dronedet_core.training.pretrained import copy_weights
 from dronedet_core.training.recipes import Recipe, recipe_for
+from dronedet_core.training.team import Team
 from dronedet_core.training.trainer import Trainer
 
 DEFAULT_MODEL = "gm-detr-nano"
@@ -35,7 +36,7 @@ class Length:
     seconds: float = math.inf
 
     def progress(self, steps: int, seconds: float) -> float:
-        return max(steps / self.steps, seconds / self.seconds)
+        return min(1.0, max(steps / self.steps, seconds / self.seconds))
 
 
 def run_length(
@@ -57,6 +58,10 @@ class _Request(ModelConfig):
     recipe: Recipe
 
 
+def all_settings(config: ModelConfig, recipe: Recipe) -> _Request:
+    return _Request(**dict(config), recipe=recipe)
+
+
 @dataclass(frozen=True)
 class Plan:
     model: DETR
@@ -65,10 +70,12 @@ class Plan:
     pretrained: set[str]  # the names of the tensors that did not start at random
     pretrained_backbone: bool  # on ImageNet or COCO, which a paper recipe then protects
 
-    def trainer(self, device: torch.device) -> Trainer:
+    def trainer(
+        self, device: torch.device, seed: int = 0, accumulate: int = 1, team: Team | None = None
+    ) -> Trainer:
         classes, width = len(self.header.classes), self.header.config.width
         objective = Objective(self.model, self.recipe, classes, width).to(device)
-        return Trainer(objective, self.recipe, self.pretrained_backbone)
+        return Trainer(objective, self.recipe, self.pretrained_backbone, seed, accumulate, team)
 
 
 def make_plan(
@@ -85,7 +92,7 @@ def make_plan(
     else:
         preset = preset or DEFAULT_MODEL
         config = named_config(preset)
-    request = _Request(**dict(config), recipe=recipe_for(preset, config)).changed(changes)
+    request = all_settings(config, recipe_for(preset, config)).changed(changes)
     config = ModelConfig(**request.model_dump(exclude={"recipe"}))
     if request.recipe.augmentation == "crops" and not config.any_size:
         raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")

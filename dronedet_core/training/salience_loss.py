@@ -35,18 +35,29 @@ SALIENCE_LOSSES: dict[str, SalienceLoss] = {"soft-focal": soft_focal, "printed":
 
 
 def filtering_losses(
-    filtering: Filtering, token_logits: Tensor, targets: Targets, grid: Grid, kind: SalienceLoss
+    filtering: Filtering,
+    token_logits: Tensor,
+    targets: Targets,
+    grid: Grid,
+    kind: SalienceLoss,
+    batch: Targets | None = None,
 ) -> dict[str, Tensor]:
-    """The salience loss; with a geometry head, its L1 loss; with CAS, also that of the focus."""
+    """The salience loss; with a geometry head, its L1 loss; with CAS, also that of the focus.
+
+    Each is divided by a count of tokens in the whole `batch`, if `targets` is only a part of one.
+    """
     tokens, geometry = assign_tokens(targets, grid), filtering.geometry
-    theta = salience_targets(tokens, targets, filtering)
-    positives = (theta > 0).sum().clamp(min=1)
-    terms = {"salience": SALIENCE_WEIGHT * kind(filtering.salience, theta).sum() / positives}
+    counted = tokens if batch is None else assign_tokens(batch, grid)
+    has_focus = geometry is not None and geometry.shift is not None
+    positives = counted.place if has_focus else counted.place[~counted.rescued]  # where θ > 0
+    errors = kind(filtering.salience, salience_targets(tokens, targets, filtering))
+    terms = {"salience": SALIENCE_WEIGHT * errors.sum() / max(1, len(positives.unique()))}
     if geometry:
         owned = Assignment(*(part[tokens.owned] for part in tokens))
-        terms["geometry"] = geometry_loss(geometry, owned, targets, grid)
+        count = counted.owned.sum().clamp(min=1)
+        terms["geometry"] = geometry_loss(geometry, owned, targets, grid) / count
         if geometry.shift is not None:
-            terms["focus"] = focus_loss(geometry.shift, owned, token_logits, targets)
+            terms["focus"] = focus_loss(geometry.shift, owned, token_logits, targets) / count
     return terms
 
 
@@ -71,7 +82,7 @@ def geometry_loss(
         targets.boxes.flatten(0, 1)[owned.box, 2:] / grid.cells[owned.place % len(grid.cells), 2:]
     )
     predicted = torch.cat([geometry.offset, geometry.log_size], -1).flatten(0, 1)[owned.place]
-    return _mean_l1(predicted, torch.cat([-owned.offset * size, size.log()], 1))
+    return _summed_l1(predicted, torch.cat([-owned.offset * size, size.log()], 1))
 
 
 def focus_loss(shift: Tensor, owned: Assignment, token_logits: Tensor, targets: Targets) -> Tensor:
@@ -79,7 +90,8 @@ def focus_loss(shift: Tensor, owned: Assignment, token_logits: Tensor, targets: 
     labels = targets.labels.flatten()[owned.box]
     sureness = token_logits.detach().flatten(0, 1)[owned.place, labels].sigmoid()
     centroid = _box_means(owned.offset, sureness, owned, targets)
-    return _mean_l1(shift.flatten(0, 1)[owned.place], centroid.clamp(-LARGEST_SHIFT, LARGEST_SHIFT))
+    wanted = centroid.clamp(-LARGEST_SHIFT, LARGEST_SHIFT)
+    return _summed_l1(shift.flatten(0, 1)[owned.place], wanted)
 
 
 def _box_means(values: Tensor, weights: Tensor, tokens: Assignment, targets: Targets) -> Tensor:
@@ -89,5 +101,6 @@ def _box_means(values: Tensor, weights: Tensor, tokens: Assignment, targets: Tar
     return (sums[:, :2] / sums[:, 2:].clamp(min=1e-20))[tokens.box]
 
 
-def _mean_l1(predicted: Tensor, wanted: Tensor) -> Tensor:
-    return (predicted - wanted).abs().sum() / max(1, wanted.numel())
+def _summed_l1(predicted: Tensor, wanted: Tensor) -> Tensor:
+    """Each token's mean error, added up."""
+    return (predicted - wanted).abs().mean(1).sum()

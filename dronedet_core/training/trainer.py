@@ -3,16 +3,21 @@
 import copy
 import math
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dronedet_core.inference.checkpoint import Weights
 from dronedet_core.inference.devices import has_native_bf16
+from dronedet_core.inference.preprocessing import BACKBONE_STRIDE
 from dronedet_core.models.backbone import Backbone
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.memory import MemoryUpdater
-from dronedet_core.training.objective import DivergedError, Objective
+from dronedet_core.training.objective import Objective, check_finite
 from dronedet_core.training.recipes import Recipe
 from dronedet_core.training.targets import Targets
+from dronedet_core.training.team import Team
 
 
 class MovingAverage:
@@ -30,6 +35,12 @@ class MovingAverage:
         for copy_of_bank, bank in self._banks:  # a queue of tokens, whose average is none of them
             copy_of_bank.copy_(bank)
 
+    @torch.no_grad()
+    def check(self) -> None:
+        """A step can ruin the weights, and only the next would show it: so look before saving."""
+        ramp = torch.linspace(0, 1, 128, device=self._averaged[0].device)
+        check_finite(*self._averaged, *self.model(ramp.expand(1, 3, 128, 128)).final)
+
 
 def _banks(model: nn.Module) -> list[Tensor]:
     return [module.bank for module in model.modules() if isinstance(module, MemoryUpdater)]
@@ -46,10 +57,21 @@ def _freeze_early_layers(backbone: Backbone) -> None:
 
 
 class Trainer:
-    def __init__(self, objective: Objective, recipe: Recipe, pretrained_backbone: bool) -> None:
+    """Works through each batch in `accumulate` parts on each process of the `team`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        recipe: Recipe,
+        pretrained_backbone: bool,
+        seed: int = 0,
+        accumulate: int = 1,
+        team: Team | None = None,
+    ) -> None:
         self.objective = objective.train()
-        self.recipe = recipe
+        self.recipe, self.seed, self.accumulate = recipe, seed, accumulate
         self.device = next(objective.parameters()).device
+        self.team = team or Team(self.device)
         self.bf16 = recipe.bf16 and has_native_bf16(self.device)
         self.average = MovingAverage(objective.model, recipe.ema_decay, recipe.ema_ramp)
         self.steps = 0
@@ -79,19 +101,71 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = group["full_rate"] * factor
 
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            terms, outputs = self.objective(images.to(self.device), targets.to(self.device))
-        losses = torch.stack(list(terms.values()))
         self.optimiser.zero_grad()
-        losses.sum().backward()
+        images, batch = self._aligned(images.to(self.device), targets.to(self.device))
+        with self.team.together():
+            names, losses, memorable = self._backward(images, batch)
+        self.team.add_gradients(self.parameters)
+        losses = self.team.gather(losses).sum(0)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.gradient_clip, foreach=True)
-        if not norm.isfinite():
-            raise DivergedError
+        check_finite(losses, norm)
         self.optimiser.step()
-        self.objective.model.after_step(outputs)
+        self.objective.model.after_step(self.team.gather(memorable))
         self.steps += 1
         self.average.update(self.steps)
 
         values = losses.tolist()
         report = {"rate": self.recipe.rate * factor, "loss": sum(values)}
-        return report | dict(zip(terms, values, strict=True))
+        return report | dict(zip(names, values, strict=False))  # no images, no names
+
+    def _aligned(self, images: Tensor, targets: Targets) -> tuple[Tensor, Targets]:
+        """This process's images at the whole batch's size, and the whole batch's targets."""
+        batch = Targets.from_rows(self.team.gather(targets.as_rows()))
+        height, width = np.max(self.team.poll(*images.shape[2:]), axis=0).astype(int).tolist()
+        coarsest = max(BACKBONE_STRIDE, *self.objective.model.strides)
+        if max(height, width) <= coarsest:  # BatchNorm needs two cells, even of a lone image
+            width = coarsest + BACKBONE_STRIDE
+        margins = (0, width - images.shape[3], 0, height - images.shape[2])
+        return F.pad(images, margins, "replicate") if any(margins) and len(
+            images
+        ) else images, batch
+
+    def _backward(self, images: Tensor, batch: Targets) -> tuple[list[str], Tensor, Tensor]:
+        """Add up the parts' gradients. Returns the losses' names, their values and new memories."""
+        if not len(images):
+            return [], images.new_zeros(0, 0), images.new_zeros(0, 0)
+        seed = int(np.random.default_rng([self.seed, 2, self.steps]).integers(2**63))
+        start, losses, memorable = self.team.share(len(batch.labels)).start, [], []
+        for part in images.tensor_split(min(self.accumulate, len(images))):
+            random = torch.Generator(self.device).manual_seed(seed)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                terms, outputs = self.objective(
+                    part, batch, slice(start, start + len(part)), random
+                )
+            values = torch.stack(list(terms.values()))
+            values.sum().backward()
+            losses.append(values.detach())
+            memorable.append(self.objective.model.memorable(outputs))
+            start += len(part)
+        return list(terms), torch.stack(losses), torch.cat(memorable)
+
+    def state(self) -> Weights:
+        """With the number of steps, all that the next step depends on."""
+        state = self.models().state_dict()
+        for name, parameter in self.objective.named_parameters():
+            moments = self.optimiser.state.get(parameter, {})
+            state |= {f"{kind}:{name}": tensor for kind, tensor in moments.items()}
+        return state
+
+    def restore(self, state: Weights, steps: int) -> None:
+        self.steps = steps
+        self.models().load_state_dict({key: state[key] for key in state if ":" not in key})
+        for name, parameter in self.objective.named_parameters():
+            if f"step:{name}" in state:
+                moments = self.optimiser.state[parameter]
+                moments["step"] = state[f"step:{name}"].to(self.device, copy=True)
+                for kind in ("exp_avg", "exp_avg_sq"):  # fused AdamW needs the parameter's layout
+                    moments[kind] = torch.empty_like(parameter).copy_(state[f"{kind}:{name}"])
+
+    def models(self) -> nn.Module:
+        return nn.ModuleDict({"live": self.objective, "average": self.average.model})

@@ -1,25 +1,36 @@
 """Score a model while it trains."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
 from dronedet_core.analysis.matching import best_threshold
 from dronedet_core.analysis.scores import score
-from dronedet_core.data.dataset import Dataset
 from dronedet_core.inference.detections import SCORING_THRESHOLD
 from dronedet_core.inference.detector import Detector
+from dronedet_core.training.frame_store import Reader
 
 
-def validate(detector: Detector, dataset: Dataset) -> tuple[dict[str, float], float | None]:
-    """AP before and after the decoder, to show what it adds, and the best threshold."""
-    finals, proposals = [], []
-    for frame in dataset.frames:
-        trace = detector.trace(frame.read(), SCORING_THRESHOLD)
-        finals.append(trace.detections)
-        proposals.append(trace.proposals.detections(SCORING_THRESHOLD))
+class Verdict(NamedTuple):
+    scores: dict[str, float]  # AP before and after the decoder, to show what it adds
+    threshold: float | None
+
+
+def validate(
+    detector: Detector, reader: Reader, count: int, give_up: Callable[[], bool]
+) -> Verdict | None:
+    """On at most `count` evenly spaced frames. None if `give_up` came true, as on Ctrl-C."""
+    frames, finals, proposals, total = [], [], [], len(reader.dataset.frames)
+    for index in range(0, total, -(-total // count)):
+        if give_up():
+            return None
+        if (pixels := reader(index)) is not None:
+            trace = detector.trace(pixels, SCORING_THRESHOLD)
+            frames.append(reader.dataset.frames[index])
+            finals.append(trace.detections)
+            proposals.append(trace.proposals.detections(SCORING_THRESHOLD))
+    dataset = replace(reader.dataset, frames=tuple(frames))
     after, before = (score(found, dataset, by_size=False) for found in (finals, proposals))
     scores = {"AP": after["AP"], "AP50": after["AP50"], "proposal_AP": before["AP"]}
     defined = {name: value for name, value in scores.items() if value is not None}
-    return defined, best_threshold(finals, dataset)
-
-
-def choose_threshold(detector: Detector, dataset: Dataset) -> float | None:
-    found = [detector.predict(frame.read(), SCORING_THRESHOLD) for frame in dataset.frames]
-    return best_threshold(found, dataset)
+    return Verdict(defined, best_threshold(finals, dataset))

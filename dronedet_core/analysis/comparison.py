@@ -1,14 +1,14 @@
 """Two detectors on one image: what the explorer's tabs and the report are drawn from."""
 
 import time
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from dronedet_core.analysis.matching import Matches, Rule, match
 from dronedet_core.analysis.pairing import Paired, pair_detections, pair_objects
 from dronedet_core.data.dataset import Dataset, Frame
-from dronedet_core.data.images import Pixels
+from dronedet_core.data.images import Pixels, read_image
 from dronedet_core.data.reading import AS_IS, Reading
 from dronedet_core.errors import known_as
 from dronedet_core.inference.detections import SCORING_THRESHOLD, Detections
@@ -33,6 +33,11 @@ class Subject:
     def pixels(self) -> Pixels:
         """What the models see."""
         return self.frame.read(self.reading)
+
+    @property
+    def as_read(self) -> Frame:
+        """The frame, for code that reads pixels itself and must get these."""
+        return replace(self.frame, read=partial(read_image, self.pixels))
 
     @property
     def labelled(self) -> bool:

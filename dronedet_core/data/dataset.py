@@ -10,7 +10,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dronedet_core.data.images import Pixels
+from dronedet_core.data.images import ImageFile, Pixels, read_raw
 from dronedet_core.data.reading import Reading
 from dronedet_core.errors import InputError
 from dronedet_core.settings import Settings
@@ -97,6 +97,10 @@ class Frame:
     ignored: NDArray[np.float64] = field(default_factory=lambda: NO_OBJECTS.boxes)
     clip: str | None = None  # the video or sequence that it comes from
     origin: tuple[int, int] = (0, 0)  # its left and top in the file, if a border is cropped off
+
+    def read_raw(self) -> np.ndarray | None:
+        """Its values at full depth; None unless it is a whole image file, unchanged."""
+        return read_raw(self.read.path) if isinstance(self.read, ImageFile) else None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -67,6 +68,16 @@ def read_in_folder(path: Path, reading: Reading = AS_IS) -> Pixels:
         version = folder.stat().st_mtime_ns
         reading = reading.or_window(_series_window(folder, version, _series(path.name)))
     return stretch.to_pixels(raw, reading)
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    """A frame's way to its pixels, where it has a file to itself."""
+
+    path: Path
+
+    def __call__(self, reading: Reading = AS_IS) -> Pixels:
+        return read_in_folder(self.path, reading)
 
 
 def steady_window(paths: Sequence[Path]) -> Window | None:

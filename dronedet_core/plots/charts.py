@@ -33,11 +33,14 @@ _drawing = threading.RLock()  # matplotlib's settings and font cache are shared 
 class Chart:
     figure: Figure
 
-    def finish(self, title: str, simulated: bool = False) -> Image.Image:
+    def picture(self) -> Image.Image:
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         size = canvas.get_width_height()
-        image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba())).convert("RGB")
+        return Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba())).convert("RGB")
+
+    def finish(self, title: str, simulated: bool = False) -> Image.Image:
+        image = self.picture()
         return under(title_bar(image.width, title, simulated, row=round(24 * DENSITY)), image)
 
 

@@ -21,7 +21,7 @@ from dronedet_core.data.dataset import (
     Objects,
     PixelSource,
 )
-from dronedet_core.data.images import image_size, read_in_folder
+from dronedet_core.data.images import ImageFile, image_size
 from dronedet_core.errors import InputError
 
 Size = tuple[int, int]
@@ -123,7 +123,7 @@ class Collector:
             return self.lost(id, name, stated if keep else None, str(error))
         if stated and stated != size:
             self.notes.add("images whose size differs from the stated one", name)
-        return Picture(id, name, size, partial(read_in_folder, path))
+        return Picture(id, name, size, ImageFile(path))
 
     def lost(self, id: int | str, name: str, size: Size | None, problem: str) -> Picture | None:
         """An image that cannot be read. If its size is known, saved results can still be scored."""

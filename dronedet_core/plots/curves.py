@@ -24,7 +24,7 @@ _OKABE_ITO = [
 def plot_curves(rows: Sequence[Row], title: str) -> Figure:
     """The losses, the learning rate, and validation scores if there are any."""
     scored = [row for row in rows if "AP" in row]
-    figure = Figure(figsize=(13 if scored else 9, 3.8), layout="constrained")
+    figure = Figure(figsize=(13 if scored else 9, 4.4), layout="constrained")
     figure.suptitle(title, parse_math=False)
     losses, rate, *scores = figure.subplots(1, 3 if scored else 2)
 
@@ -48,4 +48,6 @@ def _draw(axes: Axes, rows: Sequence[Row], series: dict[str, str], title: str) -
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     if len(series) > 1:
-        axes.legend(fontsize=8, ncols=1 + len(series) // 4)
+        axes.legend(
+            fontsize=8, ncols=3, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18)
+        )

@@ -77,7 +77,7 @@ def fingerprint(dataset: Dataset | None) -> str | None:
         return None
     digest = hashlib.sha256(repr(dataset.classes).encode())
     for frame in dataset.frames:
-        digest.update(os.fsencode(Path(frame.name).name))
+        digest.update(os.fsencode(frame.name.rpartition("/")[2]))
         for array in (frame.objects.boxes, frame.objects.labels, frame.crowds.boxes, frame.ignored):
             digest.update(array.tobytes())
     return digest.hexdigest()

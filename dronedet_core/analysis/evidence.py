@@ -103,7 +103,7 @@ class Evidence:
             layers_survived=survived,
             encoder_layers=len(trace.filtered.samples) if trace.filtered else 0,
             fates=fates,
-            paths=_paths(trace, [q for f in fates.values() for q in (f.finders, f.leads)]),
+            paths=paths_of(trace, [q for f in fates.values() for q in (f.finders, f.leads)]),
         )
 
     def verdicts(self, threshold: float, rule: Rule = "iou") -> list[Verdict]:
@@ -184,7 +184,7 @@ def _best_tokens(levels: list[CellMap], reach: np.ndarray) -> tuple[np.ndarray, 
     return scores, outshone
 
 
-def _paths(trace: Trace, involved: list[Indices]) -> Paths:
+def paths_of(trace: Trace, involved: list[Indices]) -> Paths:
     queries = np.setdiff1d(np.concatenate(involved), -1)
     stages = [trace.proposals, *(layer.result for layer in trace.layers)]
     boxes = np.stack([stage.boxes[queries] for stage in stages], 1)

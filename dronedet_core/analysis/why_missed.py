@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dronedet_core.analysis.evidence import Evidence, Verdict
+from dronedet_core.analysis.evidence import Evidence, Paths, Verdict
 from dronedet_core.analysis.matching import Rule
 from dronedet_core.analysis.overlaps import Overlaps
 from dronedet_core.data.dataset import Category, Frame, Objects
@@ -92,7 +92,7 @@ def explain(evidence: Evidence, index: int, threshold: float, rule: Rule = "iou"
     fates, box = evidence.fates[rule], evidence.boxes[index]
     verdict = evidence.verdicts(threshold, rule)[index]
     query = int((fates.finders if verdict is Verdict.FOUND else fates.leads)[index])
-    steps = _steps(evidence, query, box) if query >= 0 else ()
+    steps = steps_of(evidence.paths, query, box) if query >= 0 else ()
     if steps:
         sentence = f"Query {query} {_story(verdict, steps[-1], evidence, index, threshold, rule)}"
     else:
@@ -115,8 +115,7 @@ def explain(evidence: Evidence, index: int, threshold: float, rule: Rule = "iou"
     )
 
 
-def _steps(evidence: Evidence, query: int, target: np.ndarray) -> tuple[Step, ...]:
-    paths = evidence.paths
+def steps_of(paths: Paths, query: int, target: np.ndarray) -> tuple[Step, ...]:
     row = np.searchsorted(paths.queries, query)
     boxes, stages = paths.boxes[row], np.arange(paths.boxes.shape[1])
     ious = Overlaps.of(boxes, target[None], stages, np.zeros_like(stages)).iou

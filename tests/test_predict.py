@@ -6,14 +6,16 @@ import tracemalloc
 import av
 import numpy as np
 import pytest
-from browser import browser_at
 from clips import cut, warming, write_frames, write_pages, write_video
 from PIL import Image, ImageColor
 from scenes import spots, write_coco
 
 from dronedet_core import Detector
+from dronedet_core.data.images import read_image
+from dronedet_core.data.sources import open_dataset
 from dronedet_core.data.video import file_comment
 from dronedet_core.inference.results_writer import csv_cell
+from dronedet_core.inference.source_frames import Source
 from dronedet_core.outputs import annotated
 from dronedet_core.outputs.predict_files import predict_files
 from dronedet_core.plots.marks import DETECTED
@@ -99,14 +101,13 @@ def test_pictures_name_the_model_and_say_when_a_scene_is_simulated(dronedet, tmp
     assert bars[0][0].startswith("rt-detr-nano-sky") and bars[0][0].endswith("clip.mp4#1")
 
 
-def test_the_video_plays_in_a_browser(dronedet, tmp_path, chromium):
+def test_the_video_plays_in_a_browser(dronedet, tmp_path, browser):
     write_video(tmp_path / "in.avi", scenes(5), "mpeg4")
     dronedet(f"{PREDICT} in.avi --out out.mp4")
     content = (tmp_path / "out.mp4").read_bytes()
     assert content.index(b"moov") < content.index(b"mdat")
     (tmp_path / "page.html").write_text('<video src="out.mp4" muted autoplay></video>')
-    with browser_at(chromium) as browser:
-        page = browser.new_page()
+    with browser.new_page() as page:
         page.goto((tmp_path / "page.html").as_uri())
         page.wait_for_function("(v => v.ended || v.error)(document.querySelector('video'))")
         played = page.eval_on_selector("video", "v => [v.error, v.duration, v.videoWidth > 0]")
@@ -132,6 +133,14 @@ def test_a_deep_clip_gives_the_same_rows_in_every_form(dronedet, tmp_path):
         assert dronedet(f"{PREDICT} {source} --out {source}.json --threshold 0")[0] == 0
     assert boxes_of(tmp_path / "a.json") == boxes_of(tmp_path / "a.mkv.json") != []
     assert boxes_of(tmp_path / "a.json") == boxes_of(tmp_path / "a.tif.json")
+
+
+def test_a_label_file_for_one_deep_frame_sees_the_pixels_that_predict_sees(tmp_path):
+    labels = write_coco(tmp_path, 1, first_seed=1)
+    first, *_ = write_frames(tmp_path / "images", warming(4))
+    (frame,) = open_dataset(str(labels)).frames
+    assert np.array_equal(frame.read(), next(iter(Source(tmp_path / "images"))).pixels)
+    assert not np.array_equal(frame.read(), read_image(first))
 
 
 def test_polarity_and_window_undo_what_the_camera_did(dronedet, tmp_path):

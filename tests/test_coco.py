@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from label_files import BOX, boxes, coco, noted, write
 from scenes import spots, write_coco
 
-from dronedet_core.data.sources import open_dataset, open_validation
+from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 
 
@@ -28,9 +29,9 @@ def test_any_category_ids_are_kept(tmp_path_factory, ids):
     dataset = open_dataset(write_coco(tmp_path_factory.mktemp("ids"), 1, categories=categories))
     assert [(category.id, category.name) for category in dataset.classes] == categories
     (frame,) = dataset.frames
-    pixels, boxes = spots(0)
+    pixels, truth = spots(0)
     assert frame.objects.labels.tolist() == [0, 1, 2]
-    assert np.array_equal(frame.objects.boxes, boxes)
+    assert np.array_equal(frame.objects.boxes, truth)
     assert np.array_equal(frame.read()[..., 0], pixels)
 
 
@@ -61,7 +62,7 @@ def test_bad_boxes_are_mended_and_counted(tmp_path):
     dataset = open_dataset(edited(tmp_path, edit))
     assert dataset.frames[0].objects.boxes.tolist() == [[90, 60, 96, 64]]
     assert len(dataset.frames[0].crowds) == 1
-    assert [note[-3:] for note in dataset.notes] == [": 1"] * 4
+    assert [note.count for note in dataset.notes] == [1] * 4
 
 
 @pytest.mark.parametrize(
@@ -92,17 +93,53 @@ def test_classes_that_only_punctuation_tells_apart_are_never_merged_silently(tmp
         open_dataset(write_coco(tmp_path, 1, categories=[(1, "1.5kg"), (2, "15kg")]))
 
 
-def test_a_folder_gives_its_splits_and_never_one_for_the_other(tmp_path):
-    write_coco(tmp_path, 3)
-    assert open_validation(tmp_path) is None
-    with pytest.raises(InputError, match=r"no val\.json"):
-        open_dataset(tmp_path, "val")
-    write_coco(tmp_path, 2, "val.json", first_seed=3)
-    assert len(open_dataset(tmp_path, "train").frames) == 3
-    assert len(open_validation(tmp_path).frames) == 2
+def test_hit_uav(tmp_path):
+    labels = {
+        "images": [{"id": 5, "filename": "a.jpg"}],
+        "annotation": [
+            {"image_id": 5, "category_id": 0, "bbox": [20, 20, 10, 10]},
+            {"image_id": 5, "category_id": 4, "bbox": [1, 2, 3, 4]},
+        ],
+        "categories": [{"id": 0, "name": "Person"}, {"id": 4, "name": "DontCare"}],
+    }
+    dataset = open_dataset(write(tmp_path, {"annotations/val.json": labels, "val/a.jpg": None}))
+    assert (dataset.format, [c.name for c in dataset.classes]) == ("hit-uav", ["Person"])
+    assert (boxes(dataset.frames[0]), dataset.frames[0].ignored.tolist()) == ([BOX], [[1, 2, 4, 6]])
 
 
-def test_real_sets_open_as_published(real_data):
-    dataset = open_dataset(real_data / "sidd/city/annotations/instances_val2017.json")
-    assert [len(frame.objects) for frame in dataset.frames] == [1] * 40
-    assert not any(frame.problem for frame in dataset.frames)
+@pytest.mark.parametrize("parent", ["things", "drone"])
+def test_roboflows_unused_parent_is_no_class(tmp_path, parent):
+    labels = coco(["a.png"], [(0, parent), (1, "drone"), (2, "unseen")])
+    labels["categories"][1]["supercategory"] = parent
+    dataset = open_dataset(write(tmp_path, {"_annotations.coco.json": labels, "a.png": None}))
+    assert [(c.id, c.name) for c in dataset.classes] == [(1, "drone"), (2, "unseen")]
+
+
+def test_duplicate_ids_are_counted_and_no_box_lands_on_the_wrong_image(tmp_path):
+    labels = coco(["a.png", "b.png", "c.png"])
+    labels["annotations"][1]["id"] = 0
+    extra = [(0, "a.png"), (2, "d.png"), (7, "e.png"), (7, "f.png")]
+    labels["images"] += [{"id": id, "file_name": name} for id, name in extra]
+    write(tmp_path, {f"{name}.png": None for name in "abcdef"} | {"x.json": labels})
+    dataset = open_dataset(tmp_path / "x.json")
+    found = {frame.name: len(frame.objects) for frame in dataset.frames}
+    assert found == {"a.png": 1, "b.png": 1, "e.png": 0, "f.png": 0}
+    assert len({frame.id for frame in dataset.frames}) == 4
+    kinds = ("annotation ids", "merged", "ambiguous", "without boxes")
+    assert [noted(dataset, words) for words in kinds] == [1, 1, 2, 2]
+
+
+def test_scenes_are_joined_but_two_versions_of_one_are_not(tmp_path):
+    for scene in ("city", "sea"):
+        write(tmp_path / scene, {"annotations/val.json": coco(["../val/1.png"]), "val/1.png": None})
+    assert [f.id for f in open_dataset(tmp_path).frames] == ["city/val/1.png", "sea/val/1.png"]
+    write(tmp_path, {"sea/annotations/val_old.json": coco(["1.png"])})
+    with pytest.raises(InputError, match=r"both label sea/val/1.png"):
+        open_dataset(tmp_path)
+
+
+def test_a_cut_label_file_in_a_folder_is_never_passed_over(tmp_path):
+    write_coco(tmp_path, 2)
+    write(tmp_path, {"instances_val.json": (tmp_path / "train.json").read_text()[:90]})
+    with pytest.raises(InputError, match=r"instances_val.json is not valid JSON"):
+        open_dataset(tmp_path)

@@ -97,6 +97,7 @@ class Frame:
     ignored: NDArray[np.float64] = field(default_factory=lambda: NO_OBJECTS.boxes)
     clip: str | None = None  # the video or sequence that it comes from
     origin: tuple[int, int] = (0, 0)  # its left and top in the file, if a border is cropped off
+    time: float | None = None  # seconds into its clip, if that states its timing
 
     def read_raw(self) -> np.ndarray | None:
         """Its values at full depth; None unless it is a whole image file, unchanged."""

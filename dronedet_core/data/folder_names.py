@@ -30,7 +30,7 @@ def words(name: str) -> tuple[str, ...]:
 
 def own_words(parts: Sequence[str]) -> tuple[str, ...]:
     """What tells a folder from others of its kind: "clip" and "7" in labels/train/clip7."""
-    every = (word for part in parts for word in words(part))
+    every = (word for part in parts for word in words(re.sub(r"-v\d\.\d", "", part)))  # a version
     return tuple(w for w in every if w not in _SPLIT_WORDS and not re.fullmatch(_ROLE, w))
 
 

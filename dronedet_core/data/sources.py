@@ -24,28 +24,20 @@ Split = Literal["train", "val", "all"]
 SIMULATOR = "sim"
 _SIMULATOR_SEED_AND_FRAMES = {"train": (1, 600), "val": (2, 60)}
 
-# The validation that was read with the latest train split, until it is asked for.
-_waiting: dict[Path, Dataset | None] = {}
-
 
 def open_dataset(data: Data, split: Split = "val") -> Dataset:
     """What to train on, what to score on, or everything. A label file is always used whole."""
     if data == SIMULATOR:
         return join(list(open_splits(data).values())) if split == "all" else _simulated(split)
     if split == "train":
-        _waiting.clear()
-        train, _waiting[Path(data).absolute()] = open_training(data)
-        return train
+        return open_training(data)[0]
     found = _Found(Path(data))
     return _warned(found.for_scoring() if split == "val" else found.everything())
 
 
 def open_validation(data: Data) -> Dataset | None:
-    """What training on `data` is validated on, if anything."""
-    if data == SIMULATOR:
-        return _simulated("val")
-    path = Path(data).absolute()
-    return _waiting.pop(path) if path in _waiting else open_training(data)[1]
+    """What training on `data` is validated on, if anything. `open_training` gives both parts."""
+    return _simulated("val") if data == SIMULATOR else open_training(data)[1]
 
 
 def open_training(data: Data, val: Data | None = None) -> tuple[Dataset, Dataset | None]:
@@ -70,7 +62,9 @@ def open_uploaded(folder: Path) -> Dataset:
     except InputError as error:  # the folder's place is the server's business
         message = str(error).replace(f"{folder}{os.sep}", "").replace(str(folder), "The upload")
         raise InputError(message) from error
-    return replace(dataset, name="uploaded files")
+    if not (frames := tuple(frame for frame in dataset.frames if not frame.problem)):
+        raise InputError("The upload has none of the images that its label file lists.")
+    return replace(dataset, name="uploaded files", frames=frames)
 
 
 class _Found:

@@ -26,7 +26,7 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
         return None
     runs = defaultdict(list)
     for index in sorted(range(len(frames)), key=lambda index: natural(frames[index].name)):
-        runs[frames[index].clip or _series(frames[index].name)].append(index)
+        runs[frames[index].clip or series_of(frames[index].name)].append(index)
     held: set[int] = set()
     by_class = defaultdict(list)
     for run in runs.values():
@@ -44,7 +44,7 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
     return replace(dataset, frames=train), replace(dataset, frames=val, notes=())
 
 
-def _series(name: str) -> str:
+def series_of(name: str) -> str:
     """A name without its last number, and without what Roboflow appends to each copy."""
     return re.sub(r"\d+(?=\D*$)", "", re.sub(r"(_\w+\.rf\.\w+)?\.\w+$", "", name))
 

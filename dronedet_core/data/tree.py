@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from dronedet_core.data.folder_names import is_standard, natural, split_in, split_of
@@ -53,6 +54,11 @@ def having(listing: Listing, suffixes: Collection[str]) -> Listing:
 
 def paths(listing: Listing) -> Iterator[Path]:
     return (folder / name for folder, names in listing.items() for name in names)
+
+
+def shared_depth(one: Path, other: Path) -> int:
+    """How many folders two paths have in common, from the top."""
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one.parts, other.parts)))
 
 
 class Tree:
@@ -110,7 +116,7 @@ class Tree:
 
     def notices(self, *suffixes: str) -> list[Path]:
         """Files that may describe the whole set, such as data.yaml, nearest first."""
-        found = list(paths(having(self.inside, suffixes)))
+        found = list(paths(self.labels(*suffixes)))
         partial = is_standard(self.folder.name) or self.split or self.pictures_only
         for folder in [self.folder] * (self.path != self.folder) + self.above * bool(partial):
             if os.access(folder, os.R_OK):

@@ -74,7 +74,10 @@ def _positions(axes: Axes, inventory: Inventory) -> None:
 
 def _sides(axes: Axes, inventory: Inventory) -> None:
     sides = np.sqrt(inventory.sizes.prod(1))
-    axes.hist(sides, list(_log_edges(sides)), color=_BLUE)
+    step = (16 / 9) ** (1 / 3)  # so that both limits fall between bars
+    low, high = np.log([min(sides.min(), 4) / 9, max(sides.max(), 32) / 9]) / np.log(step)
+    edges = 9.0001 * step ** np.arange(max(np.floor(low) - 1, -12), high + 1)
+    axes.hist(sides.clip(edges[0]), list(edges), color=_BLUE)
     for side, name, align in ((9, "small ", "right"), (16, " large", "left")):
         axes.axvline(side, color="black", linestyle="--", linewidth=0.8)
         axes.text(side, 0.97, name, ha=align, va="top", transform=axes.get_xaxis_transform())
@@ -119,5 +122,5 @@ def _in_doublings(axes: Axes, which: str) -> None:
     for name in which:
         axes.set(**{f"{name}scale": "log"})
         axis = axes.xaxis if name == "x" else axes.yaxis
-        axis.set(major_locator=LogLocator(2, numticks=12), major_formatter=_PLAIN)
+        axis.set(major_locator=LogLocator(2, numticks=9), major_formatter=_PLAIN)
     axes.minorticks_off()

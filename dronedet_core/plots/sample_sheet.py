@@ -32,7 +32,7 @@ def plot_samples(datasets: Sequence[Dataset], title: str) -> Figure | None:
     names = [category.name for category in datasets[0].classes]
     columns, rows = min(len(samples), _COLUMNS), -(-len(samples) // _COLUMNS)
     tallness = np.clip(max(frame.height / frame.width for frame, _ in samples), 0.4, 1)
-    size = (5 * columns, rows * (5 * tallness + 2.1) + 0.9)
+    size = (5 * columns, rows * (5 * tallness + 1.8) + 0.9)
     figure = Figure(figsize=size, dpi=120, layout="constrained")
     figure.suptitle(title + " (simulated)" * datasets[0].simulated, parse_math=False)
     grid = figure.add_gridspec(
@@ -95,11 +95,13 @@ def _worth_enlarging(frame: Frame) -> list[int]:
 def _whole(axes: Axes, frame: Frame, pixels: Pixels, styles: dict[int, dict]) -> None:
     _show(axes, pixels, (0, 0, frame.width, frame.height))
     axes.set_title(shortened(frame.name, 52), fontsize=10, parse_math=False)
-    gap = 2 * max(frame.width, frame.height) / _SHOWN_WIDTH  # so that no line hides a tiny object
+    axes.set_anchor("S")  # next to its close-ups
+    line = 1 if len(frame.objects) < 200 else 0.4
+    gap = 2 * line * max(frame.width, frame.height) / _SHOWN_WIDTH  # no line hides an object
     for box in (*frame.ignored, *frame.crowds.boxes):
         _outline(axes, box, gap, _UNSCORED)
     for box, label in zip(frame.objects.boxes, frame.objects.labels, strict=True):
-        _outline(axes, box, gap, styles[label])
+        _outline(axes, box, gap, styles[label], line)
 
 
 def _close_up(axes: Axes, pixels: Pixels, box: np.ndarray, name: str, style: dict) -> None:
@@ -109,6 +111,7 @@ def _close_up(axes: Axes, pixels: Pixels, box: np.ndarray, name: str, style: dic
     right, bottom = left + side[0], top + side[1]
     _show(axes, pixels[top:bottom, left:right], (left, top, right, bottom))
     _outline(axes, box, 0, style)
+    axes.set_anchor("N")
     caption = f"{shortened(name, 16)}\n{size[0]:.0f}×{size[1]:.0f} px"
     axes.set_xlabel(caption, fontsize=8, labelpad=2, parse_math=False)
 
@@ -121,10 +124,10 @@ def _show(axes: Axes, pixels: Pixels, place: tuple[int, int, int, int]) -> None:
     axes.set(xticks=[], yticks=[], xlim=(left, right), ylim=(bottom, top))
 
 
-def _outline(axes: Axes, box: np.ndarray, gap: float, style: dict) -> None:
-    rim = [withStroke(linewidth=1.8, foreground="black")]  # against bright backgrounds
+def _outline(axes: Axes, box: np.ndarray, gap: float, style: dict, line: float = 1) -> None:
+    rim = [withStroke(linewidth=1.8 * line, foreground="black")]  # against bright backgrounds
     width, height = box[2:] - box[:2] + 2 * gap
     corner = (box[0] - gap, box[1] - gap)
-    outline = Rectangle(corner, width, height, linewidth=1, path_effects=rim, **style)
+    outline = Rectangle(corner, width, height, linewidth=line, path_effects=rim, **style)
     outline.set_in_layout(False)
     axes.add_artist(outline)

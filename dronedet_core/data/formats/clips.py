@@ -17,6 +17,9 @@ def add_clip(
     """Add every frame of `source`. One that `boxes` does not mention is empty."""
     if source in tree.images:
         pictures = _of_folder(collector, tree, source, boxes)
+        if rate := _stated_rate(tree, source):
+            for number, picture in pictures.items():
+                picture.time = (number - 1) / rate
     else:
         pictures = of_video(collector, tree.name(source), source)
     for number, picture in pictures.items():
@@ -29,13 +32,16 @@ def add_clip(
 def of_video(collector: Collector, name: str, path: Path) -> dict[int, Picture]:
     try:
         video = Clip(path)
-        size, frame, count = (video.width, video.height), video.frame, len(video)
+        size, frame, times = (video.width, video.height), video.frame, video.times.tolist()
     except InputError as error:
         collector.notes.add("videos left out as unreadable", str(error).removesuffix("."))
         return {}
     collector.notes.add("videos that are cut off", name, bool(video.problem))
-    names = {number: f"{name}#{number}" for number in range(1, count + 1)}
-    return {n: Picture(own, own, size, partial(frame, n - 1)) for n, own in names.items()}
+    names = {number: f"{name}#{number}" for number in range(1, len(times) + 1)}
+    return {
+        n: Picture(own, own, size, partial(frame, n - 1), time=times[n - 1])
+        for n, own in names.items()
+    }
 
 
 def _of_folder(
@@ -45,6 +51,16 @@ def _of_folder(
     pictures = (collector.picture(folder / file, prefix + file, prefix + file) for file in files)
     numbered = zip(_numbers(files, boxes), pictures, strict=True)
     return {number: picture for number, picture in numbered if picture}
+
+
+def _stated_rate(tree: Tree, folder: Path) -> float | None:
+    """MOT gives the frames a second in a file beside the folder of frames."""
+    path = folder.parent / "seqinfo.ini"
+    if tree.sealed or not path.is_file():
+        return None
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    stated = re.search(r"^\s*frameRate\s*=\s*(\d+\.?\d*)", text, re.MULTILINE)
+    return float(stated[1]) if stated else None
 
 
 def _numbers(files: list[str], boxes: Mapping[int, list[Box]]) -> list[int]:

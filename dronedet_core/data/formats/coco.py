@@ -129,7 +129,7 @@ def _classes(labels: _Labels, path: Path) -> list[Category]:
     for row in labels.categories:
         if names.setdefault(str(row.id), row.name) != row.name:
             raise InputError(
-                f"{path} uses category id {row.id} for both {names[str(row.id)]!r} and {row.name!r}."
+                f"{path} gives id {row.id} to both {names[str(row.id)]!r} and {row.name!r}."
             )
     if not names:
         raise InputError(f"{path} lists no categories.")

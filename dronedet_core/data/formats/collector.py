@@ -60,6 +60,13 @@ class Picture:
     clip: str | None = None
     problem: str | None = None
     origin: tuple[int, int] = (0, 0)
+    time: float | None = None
+
+    def frame(self, objects: Objects, crowds: Objects, regions: Objects) -> Frame:
+        return Frame(
+            self.id, self.name, *self.size, self.read, objects, crowds, self.problem,
+            regions.boxes, self.clip, self.origin, self.time,
+        )  # fmt: skip
 
 
 class Notes:
@@ -158,12 +165,7 @@ class Collector:
         if len({str(p.id) for p in self._pictures}) < len(self._pictures):
             for picture in self._pictures:  # each file or folder has numbered its own images
                 picture.id = picture.name
-        frames = tuple(
-            Frame(
-                p.id, p.name, *p.size, p.read, objects, crowds, p.problem, regions.boxes, p.clip, p.origin
-            )
-            for p, objects, crowds, regions in zip(self._pictures, groups, groups, groups, strict=True)
-        )  # fmt: skip
+        frames = tuple(map(Picture.frame, self._pictures, groups, groups, groups))
         classes = distinct_ids(category for _, category in self._classes.values())
         return Dataset(str(self.source), classes, frames, simulated, self.notes.all(), self.format)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dronedet_core.data.folder_names import own_words, split_in
 from dronedet_core.data.images import IMAGE_SUFFIXES
-from dronedet_core.data.tree import Tree, stem, suffix
+from dronedet_core.data.tree import Tree, shared_depth, stem, suffix
 
 
 def in_usual_place(tree: Tree, labels: Path, names: list[str]) -> list[Path | None] | None:
@@ -56,7 +56,7 @@ def _nearest(options: list[Path], name: str, listing: Path) -> Path | None:
         return options[0] if options else None
 
     def likeness(path: Path) -> tuple[bool, int, int]:
-        shared = len(os.path.commonprefix([path.parts, listing.parts]))
+        shared = shared_depth(path, listing)
         return name.endswith(path.name), shared, -len(own_words(path.parts[shared:-1]))
 
     best, second = sorted(options, key=likeness, reverse=True)[:2]

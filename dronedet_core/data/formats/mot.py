@@ -1,6 +1,5 @@
 """MOT: one text file for each video or folder of frames."""
 
-import os
 import re
 from collections import defaultdict
 from functools import partial
@@ -13,7 +12,7 @@ from dronedet_core.data.formats.clips import add_clip
 from dronedet_core.data.formats.collector import Box, Collector, Kind, Notes, Splits
 from dronedet_core.data.formats.split_lists import is_list
 from dronedet_core.data.formats.text import first_row, listed_names, read_rows, unnamed, whole
-from dronedet_core.data.tree import Tree, paths
+from dronedet_core.data.tree import Tree, paths, shared_depth
 from dronedet_core.errors import InputError
 
 _Rows = list[tuple[int, Box]]  # a frame's number, and a box
@@ -114,9 +113,7 @@ def _pair(tree: Tree, notes: Notes) -> dict[Path, Path]:
         split = tree.split_at(file.parent)
         options = [at for at in options if not split or tree.split_at(at) in (split, None)]
         if options:
-            pairs[file] = max(
-                options, key=lambda at: len(os.path.commonprefix([at.parts, file.parts]))
-            )
+            pairs[file] = max(options, key=lambda at: shared_depth(at, file))
         elif not tree.pictures_only:
             notes.add("label files left out for having no video or frames", tree.name(file))
     taken = set(pairs.values())

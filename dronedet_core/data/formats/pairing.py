@@ -1,13 +1,12 @@
 """Match label files to images by their stems, however the folders are arranged."""
 
-import os
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from dronedet_core.data.folder_names import own_words
-from dronedet_core.data.tree import Listing, Tree, stem
+from dronedet_core.data.tree import Listing, Tree, shared_depth, stem
 from dronedet_core.errors import InputError
 
 _INFRARED = {"infrared", "ir", "thermal", "lwir"}
@@ -63,7 +62,7 @@ def _may_pair(a: _Folder, b: _Folder, alone: bool) -> bool:
 
 
 def _distance(a: _Folder, b: _Folder) -> _Distance:
-    shared = len(os.path.commonprefix([a.path.parts, b.path.parts]))
+    shared = shared_depth(a.path, b.path)
     odd_words = len(set(a.own) ^ set(b.own))
     return a.own != b.own, odd_words, -shared, a.split != b.split, _INFRARED.isdisjoint(b.own)
 

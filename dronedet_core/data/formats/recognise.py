@@ -37,15 +37,17 @@ def find_splits(tree: Tree) -> Splits:
         splits = _find(tree)
     if splits:
         return splits
-    stray = (path for path in paths(tree.labels(".xml", ".mat", ".txt")) if _has_labels(path))
-    if not tree.pictures_only and (file := next(stray, None)):
+    if file := next(filter(_has_labels, paths(tree.inside)), None):
         raise InputError(f"No image or video that matches {file} was found beside it.")
     verb = "holds no" if tree.path.is_dir() else "is no"
     raise NoLabelsError(f"{tree.path} {verb} label file of a known format ({_FORMATS}).")
 
 
 def _has_labels(path: Path) -> bool:
-    return path.suffix.lower() != ".txt" or len(first_row(path)) > 4
+    if path.suffix.lower() == ".xml":
+        return b"<annotation>" in path.read_bytes()
+    is_text = path.suffix.lower() == ".txt"
+    return len(first_row(path)) > 4 if is_text else path.name.endswith("_LABELS.mat")
 
 
 def _find(tree: Tree) -> Splits:

@@ -81,10 +81,7 @@ def encoder_attention(trace: Trace, layer: int | None = None, head: int | None =
         return _as_shares(heat)
 
     tokens, heat = trace.filtered, _blank(trace, "Encoder")
-    salience = np.zeros(len(tokens.points), np.float32)
-    for level, cells in enumerate(tokens.salience):
-        on_level = tokens.levels == level
-        salience[on_level] = cells.values[_cell(cells, tokens.points[on_level])]
+    salience = token_salience(tokens)
     for index in _chosen("layer", layer, len(tokens.samples)):
         samples = tokens.samples[index]
         heads = _chosen("head", head, samples.weights.shape[1])
@@ -123,6 +120,15 @@ def memory_attention(trace: Trace, query: int | None = None) -> MemoryShares | N
     if not shares or not len(queries):
         return None
     return MemoryShares(trace.memory_slots, np.mean(shares, axis=1))
+
+
+def token_salience(tokens: FilteredTokens) -> np.ndarray:
+    """(n,) for each token that was kept."""
+    salience = np.zeros(len(tokens.points), np.float32)
+    for level, cells in enumerate(tokens.salience):
+        on_level = tokens.levels == level
+        salience[on_level] = cells.values[_cell(cells, tokens.points[on_level])]
+    return salience
 
 
 def checked_query(trace: Trace, query: int) -> int:

@@ -18,9 +18,9 @@ _UNSHRUNK = Lens(longest_side=8192)
 class Canvas:
     """The image, enlarged by repeating pixels. Positions are given in the image's own pixels."""
 
-    def __init__(self, pixels: Pixels, lens: Lens = WHOLE) -> None:
-        layout = Layout.of(pixels, lens)
-        self.line = round(layout.width / 500)
+    def __init__(self, pixels: Pixels, lens: Lens = WHOLE, layout: Layout | None = None) -> None:
+        layout = layout or Layout.of(pixels, lens)
+        self.line = max(2, round(layout.width / 500))
         self._image_size = pixels.shape[1::-1]
         self.layout, (left, top, right, bottom) = layout, layout.region
         self.picture = coloured(pixels[top:bottom, left:right], layout.size, lens.colours)
@@ -45,9 +45,12 @@ class Canvas:
         if spot is None:
             return
         centre = self.layout.place(np.array(spot))
+        # Magnified, they move out to clear a drone of some 28 pixels.
+        near = np.clip(14 * self.layout.factors.max(), 16 * self.line, 64 * self.line)
         for colour, width in (("#000000", self.line + 2), ("#FFFFFF", self.line)):
-            for way in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]) * self.line:
-                self.draw.line([*(centre + 16 * way), *(centre + 24 * way)], colour, width)
+            for way in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
+                ends = centre + near * way, centre + (near + 8 * self.line) * way
+                self.draw.line([*ends[0], *ends[1]], colour, width)
 
     def finish(
         self, title: str, simulated: bool = False, scale: ColourBar | None = None

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from PIL import Image, ImageFilter
 from pydantic import Field
-from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from dronedet_core.data.dataset import Frame, Objects, PixelSource
 from dronedet_core.data.images import Pixels
@@ -54,6 +53,8 @@ def stressed(frame: Frame, stress: Stress) -> Frame:
 
 
 def stressed_pixels(pixels: Pixels, stress: Stress) -> Pixels:
+    from scipy.ndimage import gaussian_filter
+
     levels = _from_afar(pixels, stress.distance) if stress.distance > 1 else pixels
     levels = gaussian_filter(
         levels, (stress.blur, stress.blur, 0), output=np.float32, mode="nearest"
@@ -79,6 +80,8 @@ def _place(width: int, height: int, distance: float) -> tuple[int, int, int, int
 
 def _from_afar(pixels: Pixels, distance: float) -> np.ndarray:
     """The scene's edge runs on outwards, and blurs: a flat border or streaks draw detections."""
+    from scipy.ndimage import distance_transform_edt
+
     height, width, channels = pixels.shape
     left, top, right, bottom = _place(width, height, distance)
     margins = [(top, height - bottom), (left, width - right)]

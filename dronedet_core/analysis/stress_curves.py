@@ -27,6 +27,7 @@ _STRESSES: dict[str, tuple[str, str, Sequence[float]]] = {
     "distance": ("distance", "Distance (times the original)", (1, 1.5, 2, 3, 4, 6)),
     "inverted": ("polarity", "Polarity", (False, True)),
 }
+SCENE_CURVES = {"formation", "count", "size"}
 COUNTS, SIZES = (5, 20, 50, 100, 200), (3, 5, 8, 14, 24)
 LARGEST_WHEN_COUNTING = 10  # pixels: larger drones would have to shrink for a crowd to fit
 _CLEAN, _ANY_SCENE = Stress(), SceneSettings()

@@ -54,6 +54,7 @@ def title_bar(
     letters, space = font(row // 2), row // 3
     # The title gives way, so that a long name never pushes out the word "simulated".
     title = shortened(title, letters, room - 2 * space, " · simulated" if simulated else "")
+    bar.info["title"] = title
     ImageDraw.Draw(bar).text((space, row // 2), title, INK, letters, anchor="lm")
     return bar
 
@@ -63,8 +64,16 @@ def under(bar: Image.Image, image: Image.Image) -> Image.Image:
     picture = Image.new("RGB", (bar.width, bar.height + image.height), PAPER)
     picture.paste(bar)
     picture.paste(image, ((bar.width - image.width) // 2, bar.height))
+    picture.info = dict(bar.info)
     picture.encoderinfo = {"compress_level": 1}
     return picture
+
+
+def captioned(picture: Image.Image, words: str) -> Image.Image:
+    """A line of words beneath. Nothing moves, so clicks keep their meaning."""
+    longer = under(picture, title_bar(picture.width, words))
+    longer.info = picture.info
+    return longer
 
 
 @lru_cache(maxsize=16)
@@ -85,7 +94,7 @@ def _legend(
 
 
 def _mark_key(mark: Mark, row: int, room: int) -> Image.Image:
-    letters, middle, space, line = font(row // 2), row // 2, row // 3, max(1, round(row / 18))
+    letters, middle, space, line = font(row // 2), row // 2, row // 3, max(1, row // 20)
     name, left = shortened(mark.name, letters, room), space
     key = Image.new("RGB", (left + round(letters.getlength(name)) + 3 * space, row), PAPER)
     draw = ImageDraw.Draw(key)

@@ -59,7 +59,7 @@ def _stated_rate(tree: Tree, folder: Path) -> float | None:
     if tree.sealed or not path.is_file():
         return None
     text = path.read_text(encoding="utf-8-sig", errors="replace")
-    stated = re.search(r"^\s*frameRate\s*=\s*(\d+\.?\d*)", text, re.MULTILINE)
+    stated = re.search(r"(?im)^\s*frameRate\s*=\s*[\"']?(\d+\.?\d*)", text)
     return float(stated[1]) if stated else None
 
 

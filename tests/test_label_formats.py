@@ -97,6 +97,7 @@ def test_yolo_keypoints_are_no_polygon(tmp_path):
         ("a.txt", "0 25 25 10 10", "a.txt, line 1.*in pixels"),
         ("a.txt", "1" + YOLO_ROW[1:], "a.txt, line 1.*has class 1"),
         ("a.txt", YOLO_ROW.encode("utf-16"), "a.txt is not UTF-8"),
+        ("a.txt", "1,1,5,5,1,1,0,0\n#REF!,1,5,5,1,1,0,0", "a.txt, line 2"),
         ("a.txt", "1,1,5,5,1,12,0,0", "a.txt, line 1.*has class 12"),
         ("a.txt", "1 1 5 1 5 5 1 5 ship 0\n1 1 5 1", "a.txt, line 2"),
         ("a.xml", "<annotation><object>", "a.xml is not valid XML"),
@@ -156,6 +157,13 @@ def test_visdrone_quirks(tmp_path):
     assert (boxes(frame), names(dataset, frame.objects)) == ([BOX], ["car"])
     assert (frame.ignored.tolist(), len(frame.crowds)) == ([[0, 0, 8, 9]], 0)
     assert [noted(dataset, words) for words in ("no area", "class 11", "no image")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("spelling", "between"), [('"{}"', ","), ("{:.18e}", " "), ("{},0", ";")])
+def test_rows_as_numpy_and_spreadsheets_save_them(tmp_path, spelling, between):
+    row = between.join(map(spelling.format, (20, 20, 10, 10, 1, 4, 0, 0)))
+    dataset = open_dataset(write(tmp_path, {"a.png": None, "a.txt": row}))
+    assert (dataset.format, boxes(dataset.frames[0])) == ("visdrone", [BOX])
 
 
 @pytest.mark.parametrize("header", ["", "imagesource:GoogleEarth\r\ngsd:null\r\n"])

@@ -174,7 +174,8 @@ def test_a_set_with_no_label_file_is_refused(tmp_path):
         tmp_path / "bare",
         {"images/1.png": None, "data.yaml": YAML + "train: images", "README.txt": "1 set"},
     )
-    for path in ("bare", "bare/images"):
+    write(tmp_path, {"data/labels/1.txt": YOLO_ROW, "x.json": coco(["a.png"]), "mine/1.png": None})
+    for path in ("bare", "bare/images", "mine"):
         with pytest.raises(InputError, match="holds no label file"):
             open_dataset(tmp_path / path, "train")
 

@@ -72,7 +72,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.boxes[rows], self.labels[rows], self.areas[rows])
 
 

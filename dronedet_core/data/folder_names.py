@@ -40,6 +40,11 @@ def is_standard(name: str) -> bool:
     return len(own) < len(words(name)) and all(map(str.isdigit, own))
 
 
+def is_for_labels(name: str) -> bool:
+    """Whether it is a standard name for a folder of labels, such as "TrainLabels"."""
+    return is_standard(name) and bool(re.search("label|ann|box|gt|xml|txt|json", name.lower()))
+
+
 def split_in(name: str) -> str | None:
     """The split that any word of a file's name stands for; the last, as in "train_val"."""
     return next((_SPLIT_WORDS[word] for word in words(name)[::-1] if word in _SPLIT_WORDS), None)

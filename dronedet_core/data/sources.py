@@ -19,7 +19,7 @@ from dronedet_core.errors import InputError
 log = logging.getLogger(__name__)
 
 Data = str | os.PathLike[str]
-Split = Literal["train", "val", "all"]
+Split = Literal["train", "val", "test", "all"]
 
 SIMULATOR = "sim"
 _SIMULATOR_SEED_AND_FRAMES = {"train": (1, 600), "val": (2, 60)}
@@ -27,6 +27,10 @@ _SIMULATOR_SEED_AND_FRAMES = {"train": (1, 600), "val": (2, 60)}
 
 def open_dataset(data: Data, split: Split = "val") -> Dataset:
     """What to train on, what to score on, or everything. A label file is always used whole."""
+    if split == "test":
+        if data == SIMULATOR or not (test := _Found(Path(data))._first("test")):
+            raise InputError(f"{data} has no test split with images.")
+        return _warned(test)
     if data == SIMULATOR:
         return join(list(open_splits(data).values())) if split == "all" else _simulated(split)
     if split == "train":

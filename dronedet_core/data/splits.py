@@ -39,7 +39,7 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
     for alike in by_class.values():
         held.update(_last_runs(alike))
     if not held:
-        held.update(min(reversed(runs.values()), key=len))
+        held = set(_shortest(list(runs.values())))
     train, val = (tuple(f for i, f in enumerate(frames) if (i in held) == v) for v in (False, True))
     return replace(dataset, frames=train), replace(dataset, frames=val, notes=())
 
@@ -56,11 +56,16 @@ def _commonest_label(frames: Iterable[Frame]) -> int:
 
 def _last_runs(runs: list[list[int]]) -> list[int]:
     """From the end, each run that brings the count nearer its share; one, if there are two."""
-    wanted, held = HELD_OUT * sum(map(len, runs)), []
+    wanted = HELD_OUT * sum(map(len, runs))
+    held: list[int] = []
     for run in runs[:0:-1]:
         if len(held) + len(run) / 2 < wanted:
             held += run
-    return held or (min(reversed(runs), key=len) if runs[1:] else [])
+    return held or (_shortest(runs) if runs[1:] else [])
+
+
+def _shortest(runs: list[list[int]]) -> list[int]:
+    return min(reversed(runs), key=len)
 
 
 def agree(datasets: Sequence[Dataset]) -> list[Dataset]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from dronedet_core.data.folder_names import is_standard, natural, split_in, split_of
+from dronedet_core.data.folder_names import is_for_labels, is_standard, natural, split_in, split_of
 from dronedet_core.data.images import ANNOTATED, IMAGE_SUFFIXES
 from dronedet_core.data.video import VIDEO_SUFFIXES
 
@@ -86,7 +86,11 @@ class Tree:
         self._labels = self.inside
 
     def look_around_for_labels(self) -> None:
-        self.pictures_only, self.root, self._labels = True, self.above[-1], self._around(False)
+        self.pictures_only, self.root, self._labels = (
+            True,
+            self.above[-1],
+            self._around(labels=True),
+        )
 
     def labels(self, *suffixes: str) -> Listing:
         return having(self._labels, suffixes)
@@ -147,10 +151,10 @@ class Tree:
     def _pictures(self) -> Listing:
         if not self.labels_only or self.sealed:
             return self.inside
-        return self._around(True)
+        return self._around(labels=False)
 
-    def _around(self, any_name: bool) -> Listing:
-        """The folders nearby that have a standard name, and if asked, a glance into the others.
+    def _around(self, labels: bool) -> Listing:
+        """Nearby folders of labels; or else those of any standard name, and a glance into others.
 
         Never everything nearby: the path may lie in a home folder, among unrelated sets.
         """
@@ -161,8 +165,8 @@ class Tree:
                 continue
             listing |= list_files(folder, deep=False)
             for entry in _entries(folder):
-                deep, glance = is_standard(entry.name), standard or folder == self.folder
-                wanted = deep or (any_name and glance)
+                deep = (is_for_labels if labels else is_standard)(entry.name)
+                wanted = deep or (not labels and (standard or folder == self.folder))
                 if wanted and entry.is_dir() and os.access(entry, os.R_OK):
                     listing |= list_files(folder / entry.name, deep)
         return listing

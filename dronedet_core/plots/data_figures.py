@@ -104,7 +104,8 @@ def _shapes(axes: Axes, inventory: Inventory) -> None:
 
 
 def _heat(axes: Axes, points: np.ndarray, edges: np.ndarray) -> None:
-    counts = np.histogram2d(*points.clip(edges[0], edges[-1]).T, edges)[0].T
+    x, y = points.clip(edges[0], edges[-1]).T
+    counts = np.histogram2d(y, x, edges)[0]
     norm = LogNorm(1, max(counts.max(), 10))
     cells = axes.pcolormesh(edges, edges, np.ma.masked_equal(counts, 0), norm=norm, cmap="viridis")
     bar = axes.figure.colorbar(cells, label="Boxes", format=_PLAIN)

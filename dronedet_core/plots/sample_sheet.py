@@ -20,7 +20,7 @@ _SHOWN_WIDTH = 600  # about how many of the sheet's pixels a frame gets
 # Okabe and Ito's palette. Beyond seven classes the line differs too, and close-ups name theirs.
 _COLOURS = ("#F0E442", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#0072B2")
 _LINES = ("solid", "dashed", "dashdot")
-_UNSCORED = {"edgecolor": "white", "linestyle": "dotted", "fill": False}
+_UNSCORED: dict = {"edgecolor": "white", "linestyle": "dotted", "fill": False}
 
 
 def plot_samples(datasets: Sequence[Dataset], title: str) -> Figure | None:

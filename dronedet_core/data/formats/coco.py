@@ -12,7 +12,7 @@ from dronedet_core.data.folder_names import UNSPLIT, split_in
 from dronedet_core.data.formats.collector import Box, Collector, Kind, Notes, Splits
 from dronedet_core.data.formats.listed_images import in_tree, in_usual_place
 from dronedet_core.data.json_file import read_json
-from dronedet_core.data.tree import Tree, paths
+from dronedet_core.data.tree import Listing, Tree, paths
 from dronedet_core.errors import InputError
 
 XYWH = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
@@ -54,6 +54,8 @@ class _Labels(BaseModel):
 def find_coco(tree: Tree) -> Splits:
     """The label files of each split. Several of one split, such as scenes, are joined."""
     files = [p for p in paths(tree.labels(".json")) if p == tree.path or _holds_labels(p)]
+    if tree.pictures_only:  # the files nearby may be another set's
+        files = [path for path in files if _mentions_any(path, tree.images)]
     # COCO publishes captions and keypoints beside its boxes, and HIT-UAV rotated boxes.
     boxes = {path.parent for path in files if path.name.startswith("instances_")}
     others = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
@@ -80,6 +82,13 @@ def _holds_labels(path: Path) -> bool:
         return False
     keys = rb'"images"\s*:\s*\[\s*[{\]]|"image_id"\s*:'
     return bool(re.search(keys, start)) or path.stem in ("train", "val", "valid")
+
+
+def _mentions_any(path: Path, images: Listing) -> bool:
+    names = [name for own in images.values() for name in own]
+    text = path.read_bytes().replace(b"\0", b"")
+    sample = names[:: len(names) // 50 + 1]
+    return any(not name.isascii() or name.encode() in text for name in sample)
 
 
 def _read(tree: Tree, files: list[Path], notes: Notes) -> Dataset:

@@ -99,7 +99,9 @@ class Collector:
     def use(self, categories: Iterable[Category]) -> None:
         """Say what the ids of the boxes that follow mean. Namesakes are one class."""
         self._labels = {}
-        for category in categories:
+        for given in categories:
+            name = " ".join(given.name.split()) or f"class {given.id}"
+            category = Category(id=given.id, name=name)
             if category.key == "dontcare":
                 self._labels[category.id] = -1
                 continue
@@ -157,9 +159,7 @@ class Collector:
             (table[:, 7] > 0) & (table[:, 7] < np.inf), table[:, 7], every.areas
         )
         groups = (
-            Objects(*(a[end - n : end] for a in (every.boxes, every.labels, every.areas)))
-            if n
-            else NO_OBJECTS
+            every[end - n : end] if n else NO_OBJECTS
             for n, end in zip(counts.tolist(), counts.cumsum().tolist(), strict=True)
         )
         if len({str(p.id) for p in self._pictures}) < len(self._pictures):

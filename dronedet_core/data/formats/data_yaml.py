@@ -58,7 +58,7 @@ def _describes_data(path: Path) -> bool:
 def _read(path: Path) -> DataYaml:
     try:
         # The base loader makes nothing but text, so a class called "no" stays a name.
-        content = yaml.load(read_text(path).replace("\t", " "), yaml.BaseLoader)
+        content = yaml.load(read_text(path).expandtabs(2), yaml.BaseLoader)
         if not isinstance(content, dict):
             raise InputError(f"{path} is not a YOLO data file: it has no 'names' or 'train'.")
         return DataYaml.model_validate(content | {"file": path})

@@ -109,5 +109,5 @@ def _is_lone_label(path: Path) -> bool:
 def _text_format(row: list[str]) -> str:
     if len(row) > 8 and not re.fullmatch(r"[-+.\de]+|nan|inf", row[8], re.IGNORECASE):
         return "dota"
-    is_whole = all(re.fullmatch(r"-?\d+(\.0*)?", value) for value in row[4:])
+    is_whole = all(re.fullmatch(r"-?\d+(\.0*)?|\d\.\d+e\+\d+", value) for value in row[4:])
     return "visdrone" if len(row) == 8 and is_whole else "yolo"

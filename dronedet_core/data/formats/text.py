@@ -11,6 +11,8 @@ from dronedet_core.errors import InputError
 
 T = TypeVar("T")
 
+_COMMENT = re.compile(r"#(?![A-Z/0!?]+[,;\t])")  # but not a spreadsheet's #DIV/0!
+_NUMBER_FIRST = re.compile(r'\s*"?-?[\d.]+([eE][-+]?\d+)?"?[\s,;]')
 _NAME_FILES = ("classes.txt", "_classes.txt", "labels.txt", "classes.names", "_darknet.labels")
 
 
@@ -26,7 +28,7 @@ def read_text(path: Path) -> str:
 def lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are neither blank nor comments, with their numbers."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if (line := line.strip()) and line[0] != "#":
+        if (line := line.strip()) and not _COMMENT.match(line):
             yield number, line
 
 
@@ -34,6 +36,7 @@ def fields(line: str) -> list[str]:
     """A row's values. Where something else separates them, a comma is a decimal mark."""
     if "," not in line and ";" not in line:
         return line.split()
+    line = re.sub(r'"([^",;]*)"', r"\1", line)
     if ";" in line or (len(line.split()) > 4 and not re.search(r",\s", line)):
         return line.replace(",", ".").replace(";", " ").split()
     return [value.strip() for value in line.rstrip(", \t").split(",")] if line.strip(", ") else []
@@ -63,7 +66,7 @@ def first_row(path: Path) -> list[str]:
     """The first row that starts with a number, by which a format is recognised."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(4096).splitlines()
-    return next((fields(line) for line in start if re.match(r"\s*-?[\d.]+[\s,;]", line)), [])
+    return next((fields(line) for line in start if _NUMBER_FIRST.match(line)), [])
 
 
 def is_name_file(name: str) -> bool:

@@ -192,6 +192,10 @@ def test_a_sideways_jpeg_is_predicted_upright_as_it_is_shown_and_trained_on(tmp_
     Image.fromarray(np.rot90(frame.read()[..., 0])).save(path, exif=exif, quality=98)
     trace = detector.trace(path)
     assert np.array_equal(trace.pixels, read_image(path))
+    (tmp_path / "frame.txt").write_text("0 0.5 0.5 0.1 0.1")
+    (trained_on,) = open_dataset(tmp_path, "train").frames
+    assert np.array_equal(trained_on.read(), trace.pixels)
+    assert trained_on.objects.boxes[0, :2] == pytest.approx((0.45 * 333, 0.45 * 217))
     assert match(trace.detections, frame, CLASSES).missed.sum() <= 1
     with Image.open(path) as image:
         assert_same(detector.predict(image), trace.detections)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import av
 import cv2
 import numpy as np
@@ -132,6 +134,22 @@ def test_unrelated_deep_stills_are_each_stretched_alone(tmp_path):
     assert all(np.array_equal(read_in_folder(path), read_image(path)) for path in paths)
 
 
+def test_three_stills_of_one_sky_do_not_dim_each_others_targets(tmp_path):
+    paths = write_frames(tmp_path, [thermal(7000, 7100, spot) for spot in (7300, 20000, 7200)])
+    assert [read_in_folder(path).max() for path in paths] == [255] * 3
+
+
+def test_a_large_deep_image_is_stretched_in_little_memory():
+    counts = np.tile(thermal(), (40, 40))
+    counts[0, 0] = 0
+    tracemalloc.start()
+    pixels = read_image(counts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * counts.nbytes
+    assert np.array_equal(pixels[60:], np.tile(read_image(thermal()), (39, 40, 1)))
+
+
 def test_two_clips_in_one_folder_keep_their_own_windows_past_a_bad_file(tmp_path):
     cold = write_frames(tmp_path, warming(), "clip1_{}.tif")
     warm = write_frames(tmp_path, warming() + 9000, "clip2_{}.tif")
@@ -146,7 +164,7 @@ def test_a_panning_camera_makes_a_clip_and_8_bits_need_no_window(tmp_path):
     scene = cv2.GaussianBlur(np.random.default_rng(0).normal(8000, 900, (128, 200)), (0, 0), 3)
     frames = [scene[:, x : x + 160].astype(np.uint16) for x in range(0, 40, 4)]
     assert steady_window(write_frames(tmp_path / "deep", frames)) is not None
-    assert steady_window(write_frames(tmp_path / "plain", [spots(0)[0]] * 3)) is None
+    assert steady_window(write_frames(tmp_path / "plain", [spots(0)[0]] * 4)) is None
 
 
 def test_a_radiometric_jpeg_gives_its_visible_picture(tmp_path):
@@ -160,8 +178,8 @@ def test_a_radiometric_jpeg_gives_its_visible_picture(tmp_path):
 
 
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
-    (tmp_path / "huge.pgm").write_bytes(b"P5 6000 5000 255\n")
-    with pytest.raises(InputError, match="6000×5000, over the limit"):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 9500 9000 255\n")
+    with pytest.raises(InputError, match="9500×9000, over the limit"):
         read_image(tmp_path / "huge.pgm")
 
 
@@ -211,7 +229,7 @@ def test_bad_files_are_named(tmp_path):
     (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:900])
     (tmp_path / "empty.png").touch()
     (tmp_path / "text.png").write_text("hello")
-    Image.new("1", (6000, 5000)).save(tmp_path / "huge.png")
+    Image.new("1", (9500, 9000)).save(tmp_path / "huge.png")
     cv2.imwrite(str(tmp_path / "deep.png"), np.dstack([warming()[0]] * 3))
     cut(tmp_path / "deep.png")
     for name in ("cut.png", "deep.png", "empty.png", "text.png", "huge.png", "absent.png"):

@@ -128,9 +128,10 @@ def test_one_image_with_no_boxes_or_900_tiny_ones_has_a_finite_loss_in_bf16(name
     corners = torch.rand(count, 2) * 62
     targets = Targets.of([torch.cat([corners, corners + 2], 1)], [torch.zeros(count).long()])
     with torch.autocast("cpu", torch.bfloat16):
-        loss = sum(objective(torch.rand(1, 3, 64, 96), targets)[0].values())
+        terms, outputs = objective(torch.rand(1, 3, 64, 96), targets)
+    loss = sum(terms.values())
     loss.backward()
-    assert loss.dtype == torch.float32
+    assert {each.dtype for each in (*terms.values(), *outputs.final)} == {torch.float32}
     assert 0 < loss.item() < math.inf
     assert all(p.grad.isfinite().all() for p in objective.parameters() if p.grad is not None)
 

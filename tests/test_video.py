@@ -157,12 +157,13 @@ def test_frames_after_damage_keep_their_numbers(tmp_path):
     assert read == [(n, n) for n in range(20) if n != 7]
 
 
-def test_files_that_are_no_video_are_named(tmp_path):
+def test_files_that_are_no_video_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("dronedet_core.data.image_files.MOST_PIXELS", 9999)
     cut(write_video(tmp_path / "unindexed.mp4", numbered(50)), 0.5)
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "text.avi").write_text("hello")
     (tmp_path / "camera.seq").write_bytes(b"FFF\0" + bytes(999))
-    write_video(tmp_path / "huge.avi", np.zeros((1, 4400, 6000), np.uint8), "png", "gray")
+    write_video(tmp_path / "huge.avi", np.zeros((1, 100, 100), np.uint8), "png", "gray")
     causes = {
         "unindexed.mp4": "is cut off",
         "empty.mp4": "is not a video",

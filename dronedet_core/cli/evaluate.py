@@ -9,8 +9,7 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import AsJson, Data, Device, PolarityOption, WindowOption
-from dronedet_core.data.reading import Reading
+from dronedet_core.cli.options import AsJson, CheckpointPolarity, Data, Device, Tile, WindowOption
 from dronedet_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,17 +33,15 @@ def evaluate(
         bool, Option("--class-agnostic", help="Let a detection of any class find any object.")
     ] = False,
     split: Annotated[
-        Literal["train", "val", "all"], Option(help="The part of a set to score.")
+        Literal["train", "val", "test", "all"], Option(help="The part of a set to score.")
     ] = "val",
     first_class: Annotated[
         int | None,
         Option(min=0, max=1, help="Whether saved results count classes from 0 or from 1."),
     ] = None,
-    polarity: PolarityOption = "white-hot",
+    polarity: CheckpointPolarity = None,
     window: WindowOption = None,
-    tile: Annotated[
-        bool | None, Option("--tile/--no-tile", help="Default: large images are tiled.")
-    ] = None,
+    tile: Tile = None,
     device: Device = None,
 ) -> None:
     """Score a detector. An unreadable image is named and left out, and makes the exit status 1."""
@@ -56,8 +53,8 @@ def evaluate(
     from dronedet_core.inference.results import load_results
 
     protocol = Protocol.named(protocol).name
-    saved, reading = holds_results(Path(checkpoint)), Reading(polarity, window)
-    if saved and (reading != Reading() or tile is not None):
+    saved = holds_results(Path(checkpoint))
+    if saved and (polarity or window or tile is not None):
         raise InputError(f"{checkpoint} is saved, so --polarity, --window and --tile cannot apply.")
     dataset = open_dataset(data, split)
     notes: list[str] = []
@@ -73,7 +70,8 @@ def evaluate(
         detector = Detector.load(checkpoint, device)
         if not class_agnostic:
             _check_classes(detector.header.classes, dataset)
-        detections, dataset, unreadable = _detect(detector, dataset.read_as(reading), tile)
+        dataset = dataset.read_as(detector.choose_reading(polarity, window))
+        detections, dataset, unreadable = _detect(detector, dataset, tile)
 
     evaluation = scores.evaluate(detections, dataset, protocol, class_agnostic)
     notes += evaluation.notes

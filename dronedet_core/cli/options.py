@@ -11,6 +11,12 @@ Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: C
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
 PolarityOption = Annotated[Polarity, Option(help="How the images show heat.")]
+CheckpointPolarity = Annotated[
+    Polarity | None, Option(help="How the images show heat. Default: as the training data did.")
+]
+Tile = Annotated[
+    bool | None, Option("--tile/--no-tile", help="Read images in tiles. Default: if large.")
+]
 WindowOption = Annotated[
     tuple[float, float] | None,
     Option(metavar="LOW HIGH", help="The raw values to show as black and white. Default: fitted."),

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import Device, PolarityOption, WindowOption
-from dronedet_core.data.reading import Reading
+from dronedet_core.cli.options import CheckpointPolarity, Device, Tile, WindowOption
 from dronedet_core.errors import InputError
 
 
@@ -25,21 +24,18 @@ def predict(
         float | None,
         Option(min=0, max=1, help="Default: the checkpoint's own; 0.001 in JSON, for scoring."),
     ] = None,
-    polarity: PolarityOption = "white-hot",
+    polarity: CheckpointPolarity = None,
     window: WindowOption = None,
-    tile: Annotated[
-        bool | None,
-        Option("--tile/--no-tile", help="Read an image in tiles. Default: if it is large."),
-    ] = None,
+    tile: Tile = None,
     device: Device = None,
 ) -> None:
     """Detect objects. An unreadable file is named and skipped, and makes the exit status 1."""
-    reading = Reading(polarity, window)
-
     from dronedet_core.inference.detector import Detector
     from dronedet_core.outputs.predict_files import predict_files
 
-    report = predict_files(Detector.load(checkpoint, device), source, out, threshold, reading, tile)
+    detector = Detector.load(checkpoint, device)
+    reading = detector.choose_reading(polarity, window)
+    report = predict_files(detector, source, out, threshold, reading, tile)
     if report.stopped_by:
         log.warning("Stopped early; the results so far are kept.")
     for path, detections in report.written.items():

@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from dronedet_core.data import image_files, stretch
-from dronedet_core.data.image_files import MOST_PIXELS as MOST_PIXELS
 from dronedet_core.data.reading import AS_IS, Reading, Window
 from dronedet_core.data.stretch import Pixels as Pixels
 from dronedet_core.errors import InputError
@@ -34,6 +33,7 @@ IMAGE_SUFFIXES = {
     ".webp",
 }
 ANNOTATED = ".dronedet"  # ends the stem of a picture with boxes drawn on it, which is no input
+FEWEST_FRAMES = 4  # of a clip in a folder: two or three stills of a plain sky look alike by chance
 
 
 def read_image(source: ImageSource, reading: Reading = AS_IS) -> Pixels:
@@ -82,6 +82,8 @@ class ImageFile:
 
 def steady_window(paths: Sequence[Path]) -> Window | None:
     """One window for deep frames, in this order. None for 8 bits, and for unrelated stills."""
+    if len(paths) < FEWEST_FRAMES:
+        return None
     windows, breaks = [], []
     for index in stretch.sampled(len(paths)):
         with suppress(InputError):  # whoever reads the file for its pixels names it
@@ -151,7 +153,7 @@ def _listing(folder: Path, version: int) -> dict[str, list[str]]:
 @lru_cache(maxsize=4096)
 def _series_window(folder: Path, version: int, series: str) -> Window | None:
     paths = [folder / name for name in _listing(folder, version).get(series, ())]
-    return steady_window(sorted(paths, key=in_counting_order)) if paths[1:] else None
+    return steady_window(sorted(paths, key=in_counting_order))
 
 
 def _from_array(array: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from dronedet_core.data.reading import Reading, Window
 Pixels = NDArray[np.uint8]  # (H, W, 1) grey or (H, W, 3) RGB
 
 MOST_SAMPLES = 100  # a longer clip's window is fitted to this many of its frames
+_VALUES_AT_ONCE = 2**20  # so that a large image is never held as floats
 
 
 def is_deep(raw: np.ndarray) -> bool:
@@ -23,11 +24,14 @@ def to_pixels(raw: np.ndarray, reading: Reading) -> Pixels:
     if not is_deep(raw) and not reading.window:
         return np.ascontiguousarray(255 - raw if black_hot else raw)
     low, high = reading.window or fit_window(raw)
-    with np.errstate(over="ignore", invalid="ignore"):
-        levels = np.subtract(raw, low, dtype=np.float64, order="C")
-        levels *= 255 / (high - low or 1.0)
-    levels.clip(0, 255, out=levels).round(out=levels)
-    return np.fmax(255 - levels if black_hot else levels, 0).astype(np.uint8)
+    pixels, rows = np.empty(raw.shape, np.uint8), max(1, _VALUES_AT_ONCE // raw[0].size)
+    for top in range(0, len(raw), rows):
+        with np.errstate(over="ignore", invalid="ignore"):
+            levels = np.subtract(raw[top : top + rows], low, dtype=np.float64)
+            levels *= 255 / (high - low or 1.0)
+        levels.clip(0, 255, out=levels).round(out=levels)
+        pixels[top : top + rows] = np.fmax(255 - levels if black_hot else levels, 0)
+    return pixels
 
 
 def fit_window(raw: np.ndarray) -> Window:
@@ -42,7 +46,7 @@ def fit_window(raw: np.ndarray) -> Window:
         return 0.0, 0.0
     known = raw
     if not measured.all():
-        known = np.where(measured, raw, np.median(raw[measured].astype(float)))
+        known = np.where(measured, raw, np.quantile(raw[measured], 0.5, method="lower"))
     padded = np.pad(known, ((0, known.shape[0] == 1), (0, known.shape[1] == 1), (0, 0)), "edge")
     block = [padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]
     low, high = float(reduce(np.maximum, block).min()), float(reduce(np.minimum, block).max())

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dronedet_core.data.dataset import Category
 from dronedet_core.data.images import ImageSource, Pixels, is_colourful, read_image
-from dronedet_core.data.reading import Polarity, Reading
+from dronedet_core.data.reading import Polarity, Reading, Window
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import (
     RUN_CHECKPOINT,
@@ -147,6 +147,25 @@ class Detector:
                 traces.append(readout.trace(self.model(images), recorded, pixels, threshold))
         self._check_queries_suffice([trace.layers[-1].result for trace in traces])
         return join_traces(traces, self.threshold, threshold)
+
+    def choose_reading(self, polarity: Polarity | None, window: Window | None) -> Reading:
+        """How to read files, given what the user said. Polarity defaults to the training data's.
+
+        Its window is only mentioned: on another camera's values it would leave frames blank.
+        """
+        training = self.header.training
+        if polarity is None and training.get("polarity") == "black-hot":
+            polarity = "black-hot"
+            log.warning(
+                f"{self.name} learned from black-hot frames, so these are read as black-hot; "
+                "if they are not, add --polarity white-hot."
+            )
+        if window is None and isinstance(trained := training.get("window"), list):
+            log.warning(
+                f"{self.name} learned with --window {' '.join(map(str, trained))}; "
+                "add it if these frames are from the same camera."
+            )
+        return Reading(polarity or "white-hot", window)
 
     def ignores_colour_of(self, pixels: Pixels) -> bool:
         return self.header.preprocessing.grey and is_colourful(pixels)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pycocotools import mask
 
 from dronedet_core.data.dataset import Dataset, to_xywh
+from dronedet_core.data.images import ImageFile
 from dronedet_core.errors import InputError
 from dronedet_core.inference.result_rows import Row, SavedRows
 
@@ -43,6 +44,7 @@ def place_rows(saved: SavedRows, dataset: Dataset, path: Path) -> Placement:
         else:
             as_ids[key] = set() if saved.yolo_text else ids.get(name, set())
             as_stems[key] = stems.find(name, isinstance(key[1], int))
+    named = _of_these_files(named, dataset)
     id_count, stem_count = (sum(map(bool, each.values())) for each in (as_ids, as_stems))
     by_stem = stem_count > id_count or (0 < stem_count == id_count and dataset.format != "coco")
     settled = (id_count == len(as_ids)) != (stem_count == len(as_ids))  # just one explains them all
@@ -112,6 +114,19 @@ def _tails(name: str) -> list[str]:
     plain = unicodedata.normalize("NFC", name).replace("\\", "/")
     parts = [part for part in plain.split("/") if part not in ("", ".", "..")]
     return ["/".join(parts[start:]) for start in range(len(parts) or 1)]
+
+
+def _of_these_files(named: dict[_Key, set[int]], dataset: Dataset) -> dict[_Key, set[int]]:
+    """Where train/1.png and val/1.png both fit a frame called 1.png, its folder on disk decides."""
+    claimed = [min(frames) for frames in named.values() if frames]
+    if len(set(claimed)) == len(claimed):
+        return named
+    on_disk = _Paths(
+        str(frame.read.path.absolute()) if isinstance(frame.read, ImageFile) else frame.name
+        for frame in dataset.frames
+    )
+    narrowed = {key: frames & on_disk.find(str(key[1])) for key, frames in named.items()}
+    return narrowed if any(narrowed.values()) else named
 
 
 def _one_each(options: dict[_Key, set[int]], dataset: Dataset, path: Path) -> dict[_Key, int]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from dronedet_core.data.image_files import CAMERA_SUFFIXES
 from dronedet_core.data.images import (
     IMAGE_SUFFIXES,
@@ -23,6 +25,7 @@ from dronedet_core.inference.results_writer import Origin
 log = logging.getLogger(__name__)
 
 DRAWN = "Detections drawn by dronedet"  # the comment in every annotated picture and video
+_BORDERED, _BORDER = (712, 840), 100  # DroneVehicle's files
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class SourceFrame:
     pixels: Pixels
     rate: float = 25.0  # frames a second; a folder of images states none
     simulated: bool = False
+
+    def inside_border(self) -> tuple[Pixels, int]:
+        """What training and `eval` see of it, and the width of the blank border left out."""
+        if self.pixels.shape[:2] == _BORDERED:
+            outer = np.ones(_BORDERED, bool)
+            clear = _BORDER - 16  # of JPEG's ringing
+            outer[clear:-clear, clear:-clear] = False
+            if np.ptp(self.pixels[outer]) <= 2:
+                return self.pixels[_BORDER:-_BORDER, _BORDER:-_BORDER], _BORDER
+        return self.pixels, 0
 
 
 class Source:

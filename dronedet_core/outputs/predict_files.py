@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -53,7 +53,9 @@ def predict_files(
                 writers = writers or [
                     stack.enter_context(d.writer(unfinished)) for d in destinations
                 ]
-                found = detector.predict(frame.pixels, lowest, tile=tile)
+                pixels, border = frame.inside_border()
+                found = detector.predict(pixels, lowest, tile=tile)
+                found = replace(found, boxes=found.boxes + border)
                 for number, write in enumerate(writers):
                     write(frame, found)
                     counts[number] += len(found.above(destinations[number].annotator.threshold))

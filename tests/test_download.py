@@ -90,7 +90,8 @@ def test_the_command_shows_and_saves_the_credit(mirror, out, caplog, monkeypatch
 
 def test_a_download_opens_by_its_folder(out):
     download("hit-uav", out)
-    assert [len(open_dataset(out, split).frames) for split in ("train", "val")] == [3, 19]
+    counts = [len(open_dataset(out, split).frames) for split in ("train", "val", "test")]
+    assert counts == [3, 19, 3]
 
 
 def test_halmstad_has_every_clip_in_one_split(out):

@@ -17,6 +17,7 @@ from dronedet_core.analysis.precision import RECALLS, precision_at_recalls
 from dronedet_core.analysis.protocols import DEFAULT_PROTOCOL, PROTOCOLS
 from dronedet_core.analysis.scores import Evaluation, evaluate_pool
 from dronedet_core.data.dataset import Category, Dataset, Frame
+from dronedet_core.data.splits import series_of
 from dronedet_core.inference.detections import SCORING_THRESHOLD, Detections
 
 CONTRASTS = ("under 0.5", "0.5 to 1", "1 to 2", "2 to 4", "4 to 8", "8 or more")
@@ -193,11 +194,10 @@ class Analysis:
         return self._recall_by(CONTRASTS, np.digitize(self.contrasts, _CONTRAST_EDGES), threshold)
 
     def recall_by_clip(self, threshold: float) -> list[GroupRecall]:
-        """In the order of their names; empty if no frame comes from a clip."""
-        clips = [frame.clip for frame in self.pool.frames]
-        if not any(clips):
+        """In the order of their names; empty if neither labels nor file names tell of clips."""
+        if not self._clips:
             return []
-        names, places = np.unique([clip or "no clip" for clip in clips], return_inverse=True)
+        names, places = np.unique(self._clips, return_inverse=True)
         return self._recall_by(names.tolist(), places[self.pool.objects.frames], threshold)
 
     def confusion(self, threshold: float) -> Confusion:
@@ -214,6 +214,17 @@ class Analysis:
         names = (*(category.name for category in pool.classes), "background")
         first = 0 if self.by_class else known
         return Confusion((*names[:known], names[-1]), names[first:], counts[:, first:])
+
+    @cached_property
+    def _clips(self) -> list[str]:
+        """Each frame's. Where the labels name none, names that differ by a last number are one."""
+        frames = self.pool.frames
+        if any(frame.clip for frame in frames):
+            return [frame.clip or "no clip" for frame in frames]
+        series = [series_of(frame.name) for frame in frames]
+        if len({name.rpartition("/")[0] for name in series}) == 1:  # one folder holds them all
+            series = [name.rpartition("/")[2] for name in series]
+        return [f"{name}*" for name in series] if 1 < len(set(series)) < len(series) else []
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:

@@ -129,7 +129,7 @@ def _about_false_alarm(comparison: Comparison, side: Side, box: tuple[float, ...
         return None
     alarm, steps = alarms[ious.argmax()], tuple[Step, ...]()
     if trace := side.run.trace:
-        query = side.found.queries[alarm.detection]
+        query = side.found.queries[alarm.detection].item()
         steps = steps_of(paths_of(trace, [np.array([query])]), query, np.array(alarm.box))
     story = _FALSE_ALARMS[alarm.kind].format(name=alarm.name, true=alarm.true_name)
     sentence = f"This box scores {alarm.score:.2f}. It {story}."

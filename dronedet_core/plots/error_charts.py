@@ -54,6 +54,8 @@ def draw_ap_by_class(findings: Findings, _: Thresholds = (), size: Size = SIZE) 
     for each in classes:
         scores = [side[each.name].scores if side else None for side in known]
         rows.append(BarRow(each.name, _objects(each.objects), list(map(bar, scores))))
+    if len(classes) == 1 and all(known):
+        del rows[0]
     note = _ap_name(findings, "AP over IoU 0.5 to 0.95 (AP50 in brackets)")
     return _bars(findings, (), size, "AP by class", rows, note)
 
@@ -90,9 +92,12 @@ def draw_recall_by_contrast(findings: Findings, at: Thresholds, size: Size = SIZ
 
 
 def draw_recall_by_clip(findings: Findings, at: Thresholds, size: Size = SIZE) -> Image.Image:
-    rows = _recalls(findings, at, Analysis.recall_by_clip)
-    rows.sort(key=lambda row: sum(1 if bar.share is None else bar.share for bar in row.bars))
-    note = "worst first" if rows else "these images name no clips"
+    clips = _recalls(findings, at, Analysis.recall_by_clip)
+    rows = [row for row in clips if row.bars[0].share is not None]
+    rows.sort(key=lambda row: sum(bar.share or 0 for bar in row.bars))
+    note = (
+        "clips with objects, worst first" if rows else "no labels or names divide them into clips"
+    )
     return _bars(findings, at, size, "Recall by clip", rows, note)
 
 
@@ -112,7 +117,8 @@ def draw_confusion(
     body = draw_grid(
         counts.T, [*rows, "false alarm"], [*columns, "missed"], "true ↓  said →", body_size(size)
     )
-    return headed(body, findings, at, "Confusion matrix", "shaded by share of the row", [side])
+    title = f"Confusion matrix of {record.letter}"
+    return headed(body, findings, at, title, "shaded by share of the row", [side])
 
 
 def draw_stages(findings: Findings, at: Thresholds, size: Size = SIZE) -> Image.Image:

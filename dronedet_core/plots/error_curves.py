@@ -23,14 +23,15 @@ def draw_precision(findings: Findings, _: Sequence[float] = (), size: Size = SIZ
     commonest = np.argsort(-np.bincount(pool.objects.labels), kind="stable")
     colours = {pool.classes[n].name: c for n, c in zip(commonest, _CLASS_COLOURS, strict=False)}
     with chart(*body_size(size)) as drawing:
-        axes, keys, classes = _axes(drawing, "Recall", "Precision"), {}, {}
+        axes, keys = _axes(drawing, "Recall", "Precision"), {}
+        classes: dict[str, object] = {}
         for side in findings.sides:
             for at, curve in enumerate(side.analysis.precision_curves):
                 points, style = (curve.recall, curve.precision), _style(side.letter)
                 if not at:
                     [keys[side.letter]] = axes.plot(*points, **style, zorder=3)
                 elif colour := colours.get(curve.name):
-                    [line] = axes.plot(*points, **style | {"color": colour, "linewidth": 1})
+                    [line] = axes.plot(*points, style["linestyle"], color=colour, linewidth=1)
                     classes.setdefault(curve.name, line)
         axes.set_xlim(_SHARES)
         names = [*keys, *(shortened(name, font(12), 90) for name in classes)]
@@ -101,5 +102,5 @@ def _dot(axes: Axes, x: float, y: float, letter: str) -> None:
 
 def _legend(axes: Axes, lines: list, names: list[str]) -> None:
     if lines:
-        place = {"loc": "lower left", "bbox_to_anchor": (-0.1, 1), "borderaxespad": 0}
+        place: dict = {"loc": "lower left", "bbox_to_anchor": (-0.1, 1), "borderaxespad": 0}
         axes.legend(lines, names, ncols=4, fontsize=8, columnspacing=1, labelspacing=0.2, **place)

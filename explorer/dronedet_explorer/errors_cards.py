@@ -46,7 +46,7 @@ def card(comparison: Comparison, side: Side, answer: Answer, cures: str, colours
         matches = comparison.matches(side)
         stages = _stages(why.verdict, by_class=bool(why.size and matches and matches.by_class))
         facts = f'<p class="facts">{_facts(why)}</p>'
-    crops = draw_steps(comparison.subject.pixels, answer, 112, colours)
+    crops = draw_steps(comparison.subject.pixels, answer, 144, colours)
     captions = ["bare"] + [
         f"{f'L{layer}' if layer else 'start'} {step.score:.2f}"
         for layer, step in enumerate(answer.steps)
@@ -91,16 +91,12 @@ def _facts(why: Explanation) -> str:
     facts = ["{:.0f}×{:.0f} px".format(*why.size)] if why.size else []
     facts += [
         f"contrast {why.contrast:.1f}",
-        f"best token ranks {why.token_rank:,} of {why.token_count:,}",
+        f"best token {why.token_rank:,} of {why.token_count:,}",
     ]
     if why.tokens_dropped:
         facts.append(
             f"tokens dropped after {why.layers_survived} of {why.encoder_layers} encoder layers"
         )
     else:
-        facts.append(
-            "its encoder drops no tokens"
-            if why.tokens_dropped is None
-            else "the encoder kept its tokens"
-        )
+        facts.append("never drops tokens" if why.tokens_dropped is None else "tokens kept")
     return " · ".join(facts)

@@ -9,25 +9,20 @@ from dronedet_core.analysis.findings import Findings
 from dronedet_core.analysis.inquiry import Question, answer, cures_for
 from dronedet_core.analysis.survey import Survey
 from dronedet_explorer import errors_cards
+from dronedet_explorer.sources import Source
 from dronedet_explorer.visit import Now
 
 
 def surveys_of(now: Now) -> list[Survey]:
     """Each side's, shared with every visitor of the source."""
-    source, reading = now.source, now.reading
-    return [
-        source.results(each).setdefault(
-            ("survey", reading), Survey(source.dataset, reading, source.detections(each, reading))
-        )
-        for each in now.contenders
-    ]
+    return [now.source.survey(each, now.reading) for each in now.contenders]
 
 
 @dataclass
 class Desk:
     page: int = 0  # of the gallery
     opened: tuple[int, Question] | None = None  # a frame, and the place asked about
-    _opened_in: str = ""  # a source's name
+    _opened_in: Source | None = None
     _findings: tuple[object, Findings | None] = (None, None)
     _topic: object = None
     _cures: dict[tuple[str, float], list[Attempt]] = field(default_factory=dict)
@@ -45,12 +40,12 @@ class Desk:
         return self._findings[1]
 
     def open(self, now: Now, index: int, question: Question) -> None:
-        self.opened, self._opened_in = (index, question), now.choices.source
+        self.opened, self._opened_in = (index, question), now.source
 
     def question(self, now: Now) -> Question | None:
         """About the visitor's spot, whichever tab it was clicked in."""
         index, visit = now.subject.index, now.visit
-        if self.opened and (self._opened_in, self.opened[0]) == (now.choices.source, index):
+        if self.opened and (self._opened_in, self.opened[0]) == (now.source, index):
             # A redraw of the frame before, which crosses a crop's click, forgets the spot.
             visit.spot = visit.spot or self.opened[1].spot
             if visit.spot == self.opened[1].spot:

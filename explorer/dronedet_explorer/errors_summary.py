@@ -8,6 +8,7 @@ from dronedet_core.analysis.findings import Findings, Record
 from dronedet_core.analysis.survey import carry_on
 from dronedet_core.plots.marks import FALSE, FOUND, MISSED
 from dronedet_explorer.errors_desk import Desk, surveys_of
+from dronedet_explorer.notices import for_visitors
 from dronedet_explorer.parts import count
 from dronedet_explorer.visit import Now
 from dronedet_explorer.wiring import Job, Progress
@@ -48,7 +49,7 @@ def scope(now: Now, findings: Findings | None) -> str:
         names = ", ".join(frames[index].name for index, _ in skipped[:MOST_NAMED])
         reasons = "\n".join(reason for _, reason in skipped[:MOST_NAMED])
         words += (
-            f'<span class="skipped" title="{escape(reasons)}">'
+            f'<span class="skipped" title="{escape(for_visitors(reasons))}">'
             f"Skipped {len(skipped):,} unreadable: {escape(names)}</span>"
         )
     return f"<p>{words}</p>"

@@ -16,13 +16,14 @@ from dronedet_explorer import errors_summary as summary
 from dronedet_explorer.controls import switch
 from dronedet_explorer.errors_desk import Desk
 from dronedet_explorer.errors_gallery import Filters, add_filters, class_choices, gallery
+from dronedet_explorer.notices import for_visitors
 from dronedet_explorer.parts import add_picture, add_tiles, add_words, sentence
 from dronedet_explorer.visit import Now
 from dronedet_explorer.wiring import Go, Shown, Wiring
 
 GALLERY = "Gallery"
 CHART_VIEWS = ("AP", "Curves", "Recall", "Confusion", "Causes")
-CHARTS_SIZE = (1320, 470)  # of a view's charts together
+CHARTS_SIZE = (1320, 490)  # of a view's charts together
 
 _INVITATION = (
     '<p class="hint">Press <b>Analyse</b> to run both models over this source. You can cancel at '
@@ -44,12 +45,14 @@ class ErrorsTab:
         self.controls = wiring.controls
         with wiring.tab("Errors"):
             self._lay_out()
-            parts = [part for part in vars(self).values() if isinstance(part, gr.blocks.Block)]
-            outputs = [*parts, *self.totals, *self.best, *self.charts, self.filters[2]]
+            outputs = [
+                *(self.tools, self.start, self.cure, self.scope, self.lines, *self.totals),
+                *(*self.best, self.browser, self.listing, self.filters[2], self.crops, self.name),
+                *(self.picture, self.cards, self.asked, self.board, *self.charts, self.reading),
+            ]
             wiring.show(self.draw, outputs, [self.view, self.side, *self.filters])
-        jobs = ((self.start, summary.analyse), (self.cure, summary.try_cures))
-        for (start, work), cancel, status in zip(jobs, self.cancels, self.statuses, strict=True):
-            wiring.job(start, work, status, cancel)
+        wiring.job(self.start, summary.analyse, self.statuses[0], self.cancels[0])
+        wiring.job(self.cure, summary.try_cures, self.statuses[1], self.cancels[1], live=True)
         for side, button in enumerate(self.best):
             wiring.act(button.click, partial(self.use_best, side))
         wiring.act(self.crops.select, self.pick, outputs=[self.side], clicked=True)
@@ -137,7 +140,7 @@ class ErrorsTab:
             question, comparison, lens = desk.question(now), now.comparison, now.lens
         except InputError as error:  # one bad image must not hide the errors of the others
             now.visit.drawn.pop(self.picture, None)
-            problem = f'<p class="hint" role="alert">{escape(str(error))}</p>'
+            problem = f'<p class="hint" role="alert">{escape(for_visitors(str(error)))}</p>'
             return {self.picture: None, self.name: "", self.cards: problem}
         side, shown = comparison.sides["AB".index(letter)], Shown()
         shown[self.name], shown[self.cards] = sentence("", comparison.subject.frame.name), _HINT

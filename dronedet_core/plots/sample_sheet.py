@@ -49,7 +49,7 @@ def plot_samples(datasets: Sequence[Dataset], title: str) -> Figure | None:
             _close_up(axes, pixels, frame.objects.boxes[chosen], names[label], styles[label])
     keys = [(Patch(**style), shortened(names[label], 24)) for label, style in styles.items()]
     if any(len(frame.crowds) + len(frame.ignored) for frame, _ in samples):
-        keys.append((Patch(**_UNSCORED | {"edgecolor": "black"}), "not scored"))
+        keys.append((Patch(edgecolor="black", linestyle="dotted", fill=False), "not scored"))
     if keys:
         handles, texts = zip(*keys[-24:], strict=True)
         legend = figure.legend(handles, texts, loc="outside lower center", ncols=3 * columns)

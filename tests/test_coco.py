@@ -143,3 +143,10 @@ def test_a_cut_label_file_in_a_folder_is_never_passed_over(tmp_path):
     write(tmp_path, {"instances_val.json": (tmp_path / "train.json").read_text()[:90]})
     with pytest.raises(InputError, match=r"instances_val.json is not valid JSON"):
         open_dataset(tmp_path)
+
+
+def test_images_with_no_objects_are_trained_on(tmp_path):
+    labels = coco(["a.png", "b.png"])
+    labels["annotations"].pop()
+    write(tmp_path, {"train.json": labels, "a.png": None, "b.png": None})
+    assert [boxes(frame) for frame in open_dataset(tmp_path, "train").frames] == [[BOX], []]

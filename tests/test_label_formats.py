@@ -98,6 +98,8 @@ def test_yolo_keypoints_are_no_polygon(tmp_path):
         ("a.txt", "1" + YOLO_ROW[1:], "a.txt, line 1.*has class 1"),
         ("a.txt", YOLO_ROW.encode("utf-16"), "a.txt is not UTF-8"),
         ("a.txt", "1,1,5,5,1,1,0,0\n#REF!,1,5,5,1,1,0,0", "a.txt, line 2"),
+        ("a.txt", "1;1;5;5;1;1;0;0\n1 040;1;5;5;1;1;0;0", "a.txt, line 2"),
+        ("a.txt", "1.040;1;5;5;1;1;0;0", "a.txt, line 1.*thousands"),
         ("a.txt", "1,1,5,5,1,12,0,0", "a.txt, line 1.*has class 12"),
         ("a.txt", "1 1 5 1 5 5 1 5 ship 0\n1 1 5 1", "a.txt, line 2"),
         ("a.xml", "<annotation><object>", "a.xml is not valid XML"),

@@ -14,7 +14,7 @@ _SPLIT_WORDS = {
 }
 _ROLE = (
     "(?:(?:jpeg|png)?image|img|frame|photo|picture|video|sequence|label|annotation|ann|anno|bbox"
-    "|bboxe|boxe|gt|txt|xml|json|coco|voc|yolo|data|set|split|main|dev|challenge)s?|imgr|labelr"
+    "|bboxe|boxe|gt|txt|xml|json|coco|voc|yolo|data|set|split|main|obj|dev|challenge)s?|imgr|labelr"
 )
 _JOINED = re.compile(f"({'|'.join(_SPLIT_WORDS)}|label)({_ROLE})")  # "trainimgr", "labeltxt"
 
@@ -45,6 +45,10 @@ def is_for_labels(name: str) -> bool:
     return is_standard(name) and bool(re.search("label|ann|box|gt|xml|txt|json", name.lower()))
 
 
+def is_for_images(name: str) -> bool:
+    return is_standard(name) and bool(re.search("image|img", name.lower()))
+
+
 def split_in(name: str) -> str | None:
     """The split that any word of a file's name stands for; the last, as in "train_val"."""
     return next((_SPLIT_WORDS[word] for word in words(name)[::-1] if word in _SPLIT_WORDS), None)
@@ -55,7 +59,9 @@ def split_of(folders: Sequence[str]) -> str | None:
     plain = [name for name in folders if is_standard(name)]
     endings = [re.sub(r"(\W|_|\d{4}|dev|challenge)+$", "", name) for name in folders]
     last_words = [word for name in endings for word in words(name)[-1:]]
-    return next(filter(None, map(split_in, plain + last_words)), None)
+    # Only "val" is sure as a first word: "train_station" and "test_flight" are places and events.
+    first_words = [word for name in folders for word in words(name)[:1] if split_in(word) == "val"]
+    return next(filter(None, map(split_in, plain + last_words + first_words)), None)
 
 
 def natural(name: str) -> list[str]:

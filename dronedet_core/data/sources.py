@@ -8,12 +8,12 @@ from typing import Literal
 
 from tqdm import tqdm
 
-from dronedet_core.data.dataset import Dataset
+from dronedet_core.data.dataset import Dataset, Note
 from dronedet_core.data.folder_names import SPLITS, UNSPLIT, split_in
-from dronedet_core.data.formats.recognise import find_splits
+from dronedet_core.data.formats.recognise import NoLabelsError, find_splits
 from dronedet_core.data.formats.split_lists import is_list, set_of_list
-from dronedet_core.data.splits import agree, hold_out, join
-from dronedet_core.data.tree import Tree
+from dronedet_core.data.splits import agree, apart_from, files_of, hold_out, join
+from dronedet_core.data.tree import Tree, paths
 from dronedet_core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,8 @@ class _Found:
         self.path, self._cause = path, ""
         self._name = "/".join(path.resolve().parts[-1 if path.is_dir() else -2 :])
         listed = split_in(path.stem) if path.is_file() and is_list(path) else None
-        tree = Tree(set_of_list(path) if listed else path, sealed)
+        self._tree = tree = Tree(set_of_list(path) if listed else path, sealed)
+        tree.named_list = path.absolute() if listed else None
         self._unread = {s: read for s, read in find_splits(tree).items() if listed in (s, None)}
         # Whoever names one split, or one split's labels, means all of it.
         self._is_labels = bool(tree.labels_only or listed) and len(self._unread) == 1
@@ -100,7 +101,7 @@ class _Found:
         if not validated or self._is_labels:
             return train, None
         if not alone and (val := self._first("val")):
-            train, val = agree([train, val])
+            train, val = agree([apart_from(train, val), val])
             return train, val
         return self._hold_out(train) or (train, None)
 
@@ -117,7 +118,7 @@ class _Found:
         return replace(made[1], notes=dataset.notes) if made else dataset
 
     def splits(self) -> dict[str, Dataset]:
-        splits = self._all()
+        splits = self._with_unlisted(self._all())
         pool = splits.get("train") or splits.get(UNSPLIT)
         whole = self._is_labels or self._is_split or "val" in splits
         if pool and not whole and (made := self._hold_out(pool, quiet=True)):
@@ -132,7 +133,20 @@ class _Found:
         splits = {s: dataset for s in (*SPLITS, UNSPLIT) if (dataset := self._first(s))}
         if not splits:
             raise self._lacking("has no image that can be read")
+        if {"train", "val"} <= splits.keys():
+            splits["train"] = apart_from(splits["train"], splits["val"])
         return dict(zip(splits, agree(list(splits.values())), strict=True))
+
+    def _with_unlisted(self, splits: dict[str, Dataset]) -> dict[str, Dataset]:
+        """Count the folder's images that no JSON file lists. Other readers count their own."""
+        split, first = next(iter(splits.items()))
+        if first.format not in ("coco", "hit-uav") or self._tree.labels_only or self._is_labels:
+            return splits
+        listed = set().union(*map(files_of, splits.values()))
+        if not (rest := [path for path in paths(self._tree.images) if path not in listed]):
+            return splits
+        note = Note("images that no label file lists", len(rest), self._tree.name(rest[0]))
+        return splits | {split: replace(first, notes=(*first.notes, note))}
 
     def _first(self, *splits: str) -> Dataset | None:
         """The first of these splits that has any frames."""
@@ -148,6 +162,12 @@ class _Found:
         return None
 
     def _lacking(self, what: str) -> InputError:
+        if self._tree.pictures_only and not any(
+            (own := read()).frames or own.notes for read in self._unread.values()
+        ):
+            return NoLabelsError(
+                f"{self.path} holds no label file, and none nearby lists its images."
+            )
         return InputError(f"{self.path} {what}{self._cause}.")
 
     def _hold_out(self, dataset: Dataset, quiet: bool = False) -> tuple[Dataset, Dataset] | None:

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from dronedet_core.data.dataset import Category, Dataset, Frame, Objects, label_map
+from dronedet_core.data.dataset import Category, Dataset, Frame, Note, Objects, label_map
 from dronedet_core.data.folder_names import natural
 from dronedet_core.data.formats.collector import Notes, distinct_ids
+from dronedet_core.data.images import ImageFile
 
 HELD_OUT = 0.2
 FEWEST_STILLS = 10  # a smaller set has none to spare
@@ -33,7 +35,7 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
         # Stills that share only a name, such as img_001 to img_900, may well be several scenes.
         is_long = not frames[run[0]].clip and len(run) > HELD_OUT * len(frames)
         if is_long or len(runs) == 1:
-            held.update(run[-max(1, round(HELD_OUT * len(run))) :])
+            held.update(_end_of(run, frames))
         else:
             by_class[_commonest_label(frames[index] for index in run)].append(run)
     for alike in by_class.values():
@@ -42,6 +44,30 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
         held = set(_shortest(list(runs.values())))
     train, val = (tuple(f for i, f in enumerate(frames) if (i in held) == v) for v in (False, True))
     return replace(dataset, frames=train), replace(dataset, frames=val, notes=())
+
+
+def _end_of(run: list[int], frames: Sequence[Frame]) -> list[int]:
+    """Its last fifth. If that has nothing to score, the last fifth of the part that has."""
+    places = [place for place, index in enumerate(run) if len(frames[index].objects)]
+    count = max(1, round(HELD_OUT * len(run)))
+    if len(places) < 2 or places[-1] >= len(run) - count:
+        return run[-count:]
+    return run[places[-max(1, round(HELD_OUT * len(places)))] : places[-1] + 1]
+
+
+def files_of(dataset: Dataset) -> set[Path]:
+    return {frame.read.path for frame in dataset.frames if isinstance(frame.read, ImageFile)}
+
+
+def apart_from(train: Dataset, val: Dataset) -> Dataset:
+    """`train` without the image files that `val` lists too, unless that is all of them."""
+    theirs = files_of(val)
+    if not (both := files_of(train) & theirs):
+        return train
+    kept = tuple(f for f in train.frames if getattr(f.read, "path", None) not in theirs)
+    result = "kept in val" if kept else "so scores are of training images"
+    note = Note(f"images listed for train and val, {result}", len(both), min(both).name)
+    return replace(train, frames=kept or train.frames, notes=(*train.notes, note))
 
 
 def series_of(name: str) -> str:

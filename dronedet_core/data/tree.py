@@ -6,11 +6,21 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from dronedet_core.data.folder_names import is_for_labels, is_standard, natural, split_in, split_of
+from dronedet_core.data.folder_names import (
+    is_for_images,
+    is_for_labels,
+    is_standard,
+    natural,
+    split_in,
+    split_of,
+    words,
+)
 from dronedet_core.data.images import ANNOTATED, IMAGE_SUFFIXES
 from dronedet_core.data.video import VIDEO_SUFFIXES
+from dronedet_core.errors import InputError
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_NEVER_DATA = (".", "__MACOSX", "lost+found", "node_modules", "site-packages")
 
 Listing = dict[Path, list[str]]  # each folder's files
 
@@ -25,6 +35,8 @@ def suffix(name: str) -> str:
 
 def list_files(folder: Path, deep: bool = True, links: bool = True) -> Listing:
     """The files below `folder`, in order, without hidden files and archive debris."""
+    if deep and Path.home().resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} holds all of your files; name one set's folder or label file.")
     listing: Listing = {}
 
     def visit(place: Path, above: tuple[Path, ...]) -> None:
@@ -42,7 +54,7 @@ def list_files(folder: Path, deep: bool = True, links: bool = True) -> Listing:
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        shown = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+        shown = [entry for entry in entries if not entry.name.startswith(_NEVER_DATA)]
     shown = [entry for entry in shown if not stem(entry.name).endswith(ANNOTATED)]
     return sorted(shown, key=lambda entry: natural(entry.name))
 
@@ -82,15 +94,23 @@ class Tree:
         self.labels_only = not having(self.inside, {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
         self.labels_only &= suffix(self.path.name) not in YAML_SUFFIXES  # it says where they are
         self.pictures_only = False
+        self.named_list: Path | None = None  # such as val.txt, if only its images are wanted
         self.root = self.above[-1] if self.above and self.labels_only else self.folder
         self._labels = self.inside
 
     def look_around_for_labels(self) -> None:
-        self.pictures_only, self.root, self._labels = (
-            True,
-            self.above[-1],
-            self._around(labels=True),
-        )
+        """For a folder of pictures alone. Labels with pictures of their own are another set's."""
+        if len(self.above) == 1 and not any(map(is_standard, words(self.folder.name))):
+            nearby = _entries(self.above[0]) if os.access(self.above[0], os.R_OK) else []
+            if any(entry.is_dir() and is_for_images(entry.name) for entry in nearby):
+                return
+        around = self._around(labels=True)
+        stems = {at: set(map(stem, names)) for at, names in having(around, IMAGE_SUFFIXES).items()}
+        self.pictures_only, self.root = True, self.above[-1]
+        self._labels = {
+            at: [name for name in names if stem(name) not in stems.get(at, ())]
+            for at, names in around.items()
+        }
 
     def labels(self, *suffixes: str) -> Listing:
         return having(self._labels, suffixes)

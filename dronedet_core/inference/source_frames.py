@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dronedet_core.data.formats.dronevehicle import BORDER, WITH_BORDER
 from dronedet_core.data.image_files import CAMERA_SUFFIXES
 from dronedet_core.data.images import (
     IMAGE_SUFFIXES,
@@ -25,7 +26,6 @@ from dronedet_core.inference.results_writer import Origin
 log = logging.getLogger(__name__)
 
 DRAWN = "Detections drawn by dronedet"  # the comment in every annotated picture and video
-_BORDERED, _BORDER = (712, 840), 100  # DroneVehicle's files
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class SourceFrame:
     simulated: bool = False
 
     def inside_border(self) -> tuple[Pixels, int]:
-        """What training and `eval` see of it, and the width of the blank border left out."""
-        if self.pixels.shape[:2] == _BORDERED:
-            outer = np.ones(_BORDERED, bool)
-            clear = _BORDER - 16  # of JPEG's ringing
+        """What training and `eval` see of it, and the width of DroneVehicle's border left out."""
+        if self.pixels.shape[1::-1] == WITH_BORDER:
+            outer = np.ones(self.pixels.shape[:2], bool)
+            clear = BORDER - 16  # of JPEG's ringing
             outer[clear:-clear, clear:-clear] = False
             if np.ptp(self.pixels[outer]) <= 2:
-                return self.pixels[_BORDER:-_BORDER, _BORDER:-_BORDER], _BORDER
+                return self.pixels[BORDER:-BORDER, BORDER:-BORDER], BORDER
         return self.pixels, 0
 
 

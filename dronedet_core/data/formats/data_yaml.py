@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -71,9 +72,16 @@ def _read(path: Path) -> DataYaml:
 def yaml_members(tree: Tree, config: DataYaml, notes: Notes) -> Members:
     """Each split's images. They and their labels join the tree, wherever they are."""
     members: Members = defaultdict(set)
+    # A copied set's file still points at the original, but whoever names the copy means the copy.
+    entries = [entry for split in ("train", "val") for entry in config.places(split)]
+    is_copy = tree.path.is_dir() and all(
+        _outside(config, entry) and any(map(os.path.exists, _endings(config, entry)))
+        for entry in entries
+    )
+    locate = partial(_locate, config, is_copy=is_copy)
     for split in SPLITS:
         for entry in config.places(split):
-            if not (place := _locate(config, entry)):
+            if not (place := locate(entry)):
                 notes.add(
                     "splits that the YAML file names, but are missing", entry, split != "test"
                 )
@@ -86,7 +94,7 @@ def yaml_members(tree: Tree, config: DataYaml, notes: Notes) -> Members:
             else:
                 folders = {line.replace("\\", "/").rpartition("/")[0] for _, line in lines(place)}
                 for folder in sorted(folders):
-                    if found := _locate(config, folder, place.parent):
+                    if found := locate(folder, place.parent):
                         _include(tree, found)
                 members[split] |= listed_images(tree, place, notes)
     if not members:
@@ -94,17 +102,27 @@ def yaml_members(tree: Tree, config: DataYaml, notes: Notes) -> Members:
     return dict(members)
 
 
-def _locate(config: DataYaml, entry: str, *homes: Path) -> Path | None:
+def _locate(config: DataYaml, entry: str, *homes: Path, is_copy: bool = False) -> Path | None:
     """A path as written, or else its longest ending beside the file: the set has been moved."""
     home, root = config.file.parent, config.path.replace("\\", "/")
-    parts = [part for part in f"{root}/{entry}".split("/") if part not in ("", ".", "..")]
-    endings = [home.joinpath(*parts[start:]) for start in range(len(parts))]
     beside = [] if entry.startswith("..") else [at / entry for at in (*homes, home)]
     local = [home / entry.lstrip("./")] if entry.startswith("..") else []  # as Roboflow writes it
-    for place in (*beside, *local, home / root / entry, home / entry, *endings):
+    written, endings = [*beside, *local, home / root / entry, home / entry], _endings(config, entry)
+    for place in endings + written if is_copy else written + endings:
         if os.path.exists(place):  # noqa: PTH110 (false for a name that is too long)
             return Path(os.path.normpath(place))
     return None
+
+
+def _endings(config: DataYaml, entry: str) -> list[Path]:
+    whole = f"{config.path}/{entry}".replace("\\", "/")
+    parts = [part for part in whole.split("/") if part not in ("", ".", "..")]
+    return [config.file.parent.joinpath(*parts[start:]) for start in range(len(parts))]
+
+
+def _outside(config: DataYaml, entry: str) -> bool:
+    place = _locate(config, entry)
+    return bool(place and not place.is_relative_to(config.file.parent))
 
 
 def _include(tree: Tree, images: Path) -> None:

@@ -12,7 +12,7 @@ from dronedet_core.data.images import Pixels
 from dronedet_core.data.reading import AS_IS, Reading
 from dronedet_core.data.tree import Listing, paths
 
-_BORDER, _WITH_BORDER, _WITHOUT = 100, (840, 712), (640, 512)
+BORDER, WITH_BORDER, _WITHOUT = 100, (840, 712), (640, 512)
 _NAMES = ("car", "truck", "bus", "van", "freight_car")
 _CLASSES = [Category(id=id, name=name) for id, name in enumerate(_NAMES, 1)]
 _IDS = {category.key: category.id for category in _CLASSES}
@@ -46,16 +46,16 @@ def _parse(path: Path, notes: Notes) -> LabelFile:
 
 
 def _crop(picture: Picture, labels: LabelFile) -> Iterable[Box]:
-    if picture.size == _WITH_BORDER:
-        picture.size, picture.origin = _WITHOUT, (_BORDER, _BORDER)
+    if picture.size == WITH_BORDER:
+        picture.size, picture.origin = _WITHOUT, (BORDER, BORDER)
         picture.read = partial(_read_inside, picture.read)
-    elif (picture.size, labels.size) == (_WITHOUT, _WITH_BORDER):  # only the image was cropped
-        return [Box._make([*(v - _BORDER for v in box[:4]), *box[4:]]) for box in labels.boxes]
+    elif (picture.size, labels.size) == (_WITHOUT, WITH_BORDER):  # only the image was cropped
+        return [Box._make([*(v - BORDER for v in box[:4]), *box[4:]]) for box in labels.boxes]
     return labels.boxes
 
 
 def _read_inside(read: PixelSource, reading: Reading = AS_IS) -> Pixels:
-    return read(reading)[_BORDER:-_BORDER, _BORDER:-_BORDER].copy()
+    return read(reading)[BORDER:-BORDER, BORDER:-BORDER].copy()
 
 
 DRONEVEHICLE = Reader("dronevehicle", _parse, lambda used: _CLASSES, _crop)

@@ -13,7 +13,7 @@ _INFRARED = {"infrared", "ir", "thermal", "lwir"}
 _MASKS = {"mask", "masks", "segmentation"}
 
 Pairs = dict[Path, dict[str, Path]]
-_Distance = tuple[bool, int, int, bool, bool]
+_Distance = tuple[bool, int, int, bool, bool, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,9 @@ def _may_pair(a: _Folder, b: _Folder, alone: bool) -> bool:
 def _distance(a: _Folder, b: _Folder) -> _Distance:
     shared = shared_depth(a.path, b.path)
     odd_words = len(set(a.own) ^ set(b.own))
-    return a.own != b.own, odd_words, -shared, a.split != b.split, _INFRARED.isdisjoint(b.own)
+    crossed = a.path.name.endswith("labelr") != b.path.name.endswith("imgr")  # DroneVehicle's sides
+    visible = _INFRARED.isdisjoint(b.own)
+    return a.own != b.own, odd_words, -shared, a.split != b.split, visible, crossed
 
 
 def _match(pairs: list[tuple[_Folder, _Folder]], found: Pairs) -> None:

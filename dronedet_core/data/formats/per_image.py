@@ -79,6 +79,7 @@ def _by_split(
     splits = defaultdict(list)
     closed = set(listed.values())
     for folder, names in tree.images.items():
+        names = [name for name in names if not tree.named_list or folder / name in listed]
         files, prefix = pairs.get(folder, {}), "".join(f"{part}/" for part in tree.parts(folder))
         named = tree.split_at(folder)
         homes = {home: tree.split_at(home) for home in {file.parent for file in files.values()}}

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from dronedet_core.data.folder_names import UNSPLIT, split_in
 from dronedet_core.data.formats.coco import find_coco
 from dronedet_core.data.formats.collector import Notes, Splits
 from dronedet_core.data.formats.data_yaml import find_data_yaml, yaml_members
@@ -11,9 +12,9 @@ from dronedet_core.data.formats.dota import DOTA
 from dronedet_core.data.formats.dronevehicle import DRONEVEHICLE, infrared_side, is_dronevehicle
 from dronedet_core.data.formats.halmstad import find_halmstad
 from dronedet_core.data.formats.mot import find_mot
-from dronedet_core.data.formats.pairing import pair
+from dronedet_core.data.formats.pairing import Pairs, pair
 from dronedet_core.data.formats.per_image import read_per_image
-from dronedet_core.data.formats.split_lists import Members, find_lists, is_list
+from dronedet_core.data.formats.split_lists import Members, find_lists, is_list, listed_images
 from dronedet_core.data.formats.text import first_row, is_name_file
 from dronedet_core.data.formats.visdrone import VISDRONE
 from dronedet_core.data.formats.voc import VOC
@@ -65,18 +66,37 @@ def _find_per_image(tree: Tree) -> Splits:
     candidates = _by_format(tree)
     if tree.path.suffix.lower() in YAML_SUFFIXES and "yolo" in candidates:
         candidates = {"yolo": candidates["yolo"]}
-    if "dronevehicle" in candidates and (infrared := infrared_side(tree.images, "imgr")):
-        tree.images = infrared
-    elif "dronevehicle" in candidates and tree.pictures_only:
-        candidates["dronevehicle"] = tree.labels(".xml")  # the visible side was named
+    if infrared_side(candidates.get("dronevehicle", {}), "labelr"):
+        if infrared := infrared_side(tree.images, "imgr"):
+            tree.images = infrared
+        elif tree.pictures_only:  # the visible side was named
+            candidates["dronevehicle"] = tree.labels(".xml")
     pairs = {format: pair(tree, labels, tree.images) for format, labels in candidates.items()}
     counts = {format: sum(map(len, found.values())) for format, found in pairs.items()}
     if not any(counts.values()):
         return {}
     format = max((name for name in (*_READERS, "yolo") if name in counts), key=counts.__getitem__)
     reader = _READERS.get(format) or yolo_reader(tree, config)
+    _leave_out_other_formats(tree, format, candidates[format], pairs, notes)
+    if tree.named_list:
+        split = split_in(tree.named_list.stem) or UNSPLIT
+        members = {split: listed_images(tree, tree.named_list, notes)}
     members = members or find_lists(tree, candidates[format], notes)
     return read_per_image(tree, reader, candidates[format], pairs[format], members, notes)
+
+
+def _leave_out_other_formats(
+    tree: Tree, format: str, labels: Listing, pairs: dict[str, Pairs], notes: Notes
+) -> None:
+    """One click changes the format that labelImg saves in. Images saved so are not empty."""
+    for other in sorted(pairs.keys() - {format}):
+        for folder, files in pairs[other].items():
+            own = pairs[format].get(folder, {})
+            lost = {n for n, file in files.items() if n not in own and file.parent in labels}
+            if lost:
+                what = f"images left out because their labels are {other}, not {format}"
+                notes.add(what, tree.name(folder / min(lost)), len(lost))
+                tree.images[folder] = [name for name in tree.images[folder] if name not in lost]
 
 
 def _by_format(tree: Tree) -> dict[str, Listing]:

@@ -1,5 +1,6 @@
 """Splits that a set lists, in files such as VOC's ImageSets/Main/val.txt or in a data.yaml."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,11 +13,11 @@ from dronedet_core.data.tree import Tree
 
 Members = dict[str, set[Path]]  # each split's images
 
-_LISTS = ("train", "trainval", "val", "valid", "test")
+_LIST = re.compile(r"(autosplit_)?(train|trainval|val|valid|validation|test)\.txt", re.IGNORECASE)
 
 
 def is_list(path: Path) -> bool:
-    return path.suffix == ".txt" and path.stem in _LISTS and len(first_row(path)) < 5
+    return bool(_LIST.fullmatch(path.name)) and len(first_row(path)) < 5
 
 
 def set_of_list(path: Path) -> Path:
@@ -38,10 +39,12 @@ def find_lists(tree: Tree, label_folders: Iterable[Path], notes: Notes) -> Membe
     if tree.sealed or not tree.path.is_dir():
         return {}
     homes = {tree.folder, *(at.parent for at in label_folders if is_standard(at.name))}
+    if tree.split:  # the lists beside one split's folder are mostly of other images
+        homes = {home for home in homes if home.is_relative_to(tree.folder)}
     places = [home / sub for home in sorted(homes) for sub in ("ImageSets/Main", "ImageSets", "")]
     members: Members = defaultdict(set)
-    for path in (place / f"{name}.txt" for place in places for name in _LISTS):
-        if path.is_file() and is_list(path):
+    for path in (path for place in places for path in sorted(place.glob("[AaTtVv]*.txt"))):
+        if is_list(path):
             if path.stem == "trainval" and path.with_stem("train").is_file():
                 continue
             images = listed_images(tree, path, Notes() if tree.pictures_only else notes)

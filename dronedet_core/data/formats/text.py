@@ -37,8 +37,10 @@ def fields(line: str) -> list[str]:
     if "," not in line and ";" not in line:
         return line.split()
     line = re.sub(r'"([^",;]*)"', r"\1", line)
-    if ";" in line or (len(line.split()) > 4 and not re.search(r",\s", line)):
-        return line.replace(",", ".").replace(";", " ").split()
+    if ";" in line:
+        line = line.replace(",", ".").replace(";", ",")
+    elif len(line.split()) > 4 and not re.search(r",\s", line):
+        return line.replace(",", ".").split()
     return [value.strip() for value in line.rstrip(", \t").split(",")] if line.strip(", ") else []
 
 

@@ -1,5 +1,6 @@
 """VisDrone-DET: a text file for each image."""
 
+import re
 from pathlib import Path
 
 from dronedet_core.data.dataset import Category
@@ -15,6 +16,9 @@ _IGNORED, _OTHERS = 0, 11
 
 def visdrone_box(row: list[str]) -> Box:
     x, y, width, height, score = map(float, row[:5])
+    dotted = [value for value in row[:4] if "." in value]
+    if 0 < len(dotted) < 3 and all(re.fullmatch(r"[1-9]\.\d{3}", value) for value in dotted):
+        raise InputError(f"has {dotted[0]}, which may mean thousands; save it without separators")
     if not _IGNORED <= (category := whole(row[5])) <= _OTHERS:
         raise InputError(f"has class {category}, but VisDrone's go from 0 to 11")
     kind = Kind.REGION if category == _IGNORED else Kind.OBJECT if score else Kind.CROWD

@@ -17,10 +17,11 @@ class DeformableConv(nn.Module):
         super().__init__()
         self.offset_and_mask = zeroed(nn.Conv2d(inputs, 27, 3, padding=1))
         self.weight = nn.Conv2d(inputs, outputs, 3).weight
+        self.convolve = deform_conv  # export puts ONNX's own operator here
 
     def forward(self, features: Tensor) -> Tensor:  # (B, C, H, W) -> (B, C', H, W)
         offset, mask = self.offset_and_mask(features).float().contiguous().split([18, 9], 1)
-        return deform_conv(features, offset, mask.sigmoid(), self.weight)
+        return self.convolve(features, offset, mask.sigmoid(), self.weight)
 
 
 def deform_conv(features: Tensor, offset: Tensor, mask: Tensor, weight: Tensor) -> Tensor:

@@ -28,15 +28,16 @@ class SalienceQueries(AnchorQueries):
         """Drop a token that shares an edge with a better one, unless too few would be left."""
         if not self.deduplicate:
             return super().choose(scores, grid)
-        from torchvision.ops import batched_nms  # here, because importing it takes a second
+        from torchvision.ops import nms  # here, because importing it takes a second
 
         best, candidates = scores.topk(min(CANDIDATES_PER_QUERY * self.count, scores.shape[1]))
         cells = grid.cells[candidates]
         # Squares of 2×2 cells overlap by 1/3 across an edge and by 1/7 across a corner.
         squares = to_xyxy(torch.cat([cells[..., :2], 2 * cells[..., 2:]], -1))
+        squares = squares + cells[..., 2:3] * max(grid.image_size)  # levels apart, by their strides
         dropped = torch.ones_like(candidates)
-        for image, strides in enumerate(cells[..., 2].long()):
-            dropped[image, batched_nms(squares[image], best[image], strides, 0.3)] = 0
+        for image in range(len(scores)):
+            dropped[image, nms(squares[image], best[image], 0.3)] = 0
         return candidates.gather(1, dropped.argsort(stable=True)[:, : self.count])
 
     def content(self, features: Tensor) -> Tensor:

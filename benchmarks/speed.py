@@ -1,79 +1,75 @@
-"""Time deformable convolution beside torchvision's, and each preset from a file to boxes.
+"""Time each interface beside its peer or baseline, and print Markdown tables with the targets.
 
-    python benchmarks/speed.py
+    make bench                                  # everything
+    make bench ARGS="yolo onnx --data FOLDER"   # some sections, on your own frames
 
-Run it on a quiet machine. Each figure is the median of several runs, in fp32, on every core.
+Run it on a quiet machine. Jobs take turns on the CPU, in fp32 unless a table says bf16, and each
+figure is a median. Each section has a fresh process, whose peak memory follows its tables.
 """
 
-import statistics
-import timeit
-from collections.abc import Callable
-from functools import partial
+import importlib
+import multiprocessing
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated, Any
 
-import torch
-from PIL import Image
-from torch import Tensor
-from torchvision.ops import deform_conv2d
+import typer
+from peer import PEER, peer_python
 
-from dronedet_core import Detector
-from dronedet_core.data.simulator import SceneSettings, simulate_still
-from dronedet_core.models.deformable_conv import deform_conv
-from dronedet_core.models.presets import PRESETS
+from dronedet_core.cli.console import plain_errors
 
-
-def milliseconds(work: Callable[[], object], repeats: int = 3) -> float:
-    work()
-    return 1000 * statistics.median(timeit.repeat(work, number=1, repeat=repeats))
-
-
-def torchvision_deform_conv(
-    features: Tensor, offset: Tensor, mask: Tensor, weight: Tensor
-) -> Tensor:
-    return deform_conv2d(features, offset, weight, padding=1, mask=mask)
+# The module and the function behind each name. This process imports none, so that it stays small.
+SECTIONS = {
+    "yolo": ("speed_yolo", "pytorch"),
+    "onnx": ("speed_yolo", "onnx"),
+    "paper": ("speed_paper", "paper"),
+    "flops": ("speed_paper", "flops"),
+    "python": ("speed_interfaces", "python"),
+    "training": ("speed_interfaces", "training"),
+    "commands": ("speed_interfaces", "commands"),
+}
+WITH_PEER = {"yolo", "onnx", "commands"}
 
 
-def run(operation: Callable[..., Tensor], inputs: list[Tensor], backward: bool) -> None:
-    with torch.set_grad_enabled(backward):
-        output = operation(*inputs)
-    if backward:
-        torch.autograd.grad(output.square().sum(), inputs)
+def run_section(name: str, **settings: Any) -> None:
+    import torch
+    from workload import Workload
+
+    module, function = SECTIONS[name]
+    torch.manual_seed(0)
+    getattr(importlib.import_module(module), function)(Workload(**settings))
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    print(f"\nThreads: {torch.get_num_threads()}. Peak memory of `{name}`: {peak:,.0f} MB.")
 
 
-def time_deformable_convolution(channels: int, height: int, width: int) -> None:
-    shapes = [(1, count, height, width) for count in (channels, 18, 9)] + [
-        (channels, channels, 3, 3)
-    ]
-    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    for backward in (False, True):
-        ours, theirs = (
-            milliseconds(partial(run, operation, inputs, backward))
-            for operation in (deform_conv, torchvision_deform_conv)
-        )
-        print(
-            f"DCN {channels}×{height}×{width}, {'with backward' if backward else 'forward'}: "
-            f"{ours:.0f} ms, torchvision {theirs:.0f} ms, {theirs / ours:.1f}×"
-        )
-
-
-def time_presets(folder: Path) -> None:
-    sizes = [(320, 256), (640, 512), (1920, 1080)]
-    for width, height in sizes:
-        scene = simulate_still(0, SceneSettings(width=width, height=height))
-        Image.fromarray(scene.pixels).save(folder / f"{width}×{height}.png")
-    for preset in PRESETS:
-        detector = Detector.create(preset, ["drone"])
-        nano = (
-            detector.header.config.any_size
-        )  # the others resize, so the file's size matters little
-        for width, height in sizes if nano else sizes[1:2]:
-            predict = partial(detector.predict, folder / f"{width}×{height}.png")
-            print(f"{preset}, {width}×{height}: {milliseconds(predict, 7 if nano else 3):.0f} ms")
+def main(
+    sections: Annotated[list[str] | None, typer.Argument(help=", ".join(SECTIONS))] = None,
+    data: Annotated[Path | None, typer.Option(exists=True, help="Default: simulated.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Turns that each job takes.")] = 3,
+    peer: Annotated[Path, typer.Option(help="Ultralytics' environment.")] = PEER,
+    tiny: Annotated[bool, typer.Option("--tiny", help="Only check that it all runs.")] = False,
+) -> None:
+    sections = sections or list(SECTIONS)
+    if unknown := set(sections) - set(SECTIONS):
+        raise typer.BadParameter(f"no section {min(unknown)}; choose from {', '.join(SECTIONS)}.")
+    if WITH_PEER & set(sections):
+        peer_python(peer)
+    frames = f"Frames of {data.name}, resized" if data else "Simulated scenes"
+    caveat = " Tiny inputs: these figures and verdicts mean nothing." * tiny
+    libraries = f"PyTorch {version('torch')}, ONNX Runtime {version('onnxruntime')}"
+    print(f"{frames}; {libraries}.{caveat}", flush=True)
+    with TemporaryDirectory() as folder:
+        settings = {"folder": Path(folder), "data": data, "peer": peer, "tiny": tiny}
+        for name in sections:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+                fresh_process.submit(run_section, name, rounds=rounds, **settings).result()
 
 
 if __name__ == "__main__":
-    time_deformable_convolution(48, 128, 160)
-    time_deformable_convolution(256, 80, 80)
-    with TemporaryDirectory() as scratch:
-        time_presets(Path(scratch))
+    with plain_errors():
+        typer.run(main)

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ImageColor
 
 from dronedet_core.analysis.matching import Matches
 from dronedet_core.data.dataset import Category, Objects
 from dronedet_core.inference.detections import Detections
+from dronedet_core.plots.crops import draw_crop
+from dronedet_core.plots.lens import Layout, Lens
 from dronedet_core.plots.marks import FALSE, FOUND, IGNORED, MISSED, mark_classes, mark_matches
 from dronedet_core.plots.overlay import draw_boxes, draw_detections
 
@@ -81,6 +85,25 @@ def test_the_legend_shows_each_class_found_and_never_changes_the_pictures_size(c
     for mark, boxes in mark_classes(found).items():
         if len(boxes):
             assert coloured(picture[:-1024], mark).any() and coloured(picture[-1024:], mark).any()
+
+
+@given(st.data(), st.integers(1, 3000), st.integers(1, 700), st.sampled_from([1, 4, 12]))
+def test_a_lens_shows_its_spot_and_a_click_there_means_it(data, width, height, zoom):
+    spot = [data.draw(st.integers(0, side - 1)) + 0.5 for side in (width, height)]
+    layout = Layout.of(np.empty((height, width, 1), np.uint8), Lens(spot=tuple(spot), zoom=zoom))
+    x, y = layout.place(np.array(spot)) - 0.5
+    assert layout.spot_at(x, y) == pytest.approx(spot) and layout.spot_at(x, -2) is None
+
+
+def test_the_ticks_around_a_magnified_spot_leave_a_drone_bare():
+    picture = np.array(draw_boxes(NOISE, {}, "model", lens=Lens(spot=(300, 200), zoom=4)))
+    same = picture[-1024:, :, 0] == NOISE[136:264, 220:380, 0].repeat(8, 0).repeat(8, 1)
+    assert same[512 - 96 : 512 + 96, 640 - 96 : 640 + 96].all() and not same.all()
+
+
+def test_a_crop_at_a_corner_keeps_its_object_in_the_middle():
+    crop = np.array(draw_crop(NOISE, np.array([0.0, 0, 6, 6]), {}, 96))[..., 0]
+    assert (crop[36::4, 36::4] == NOISE[:15, :15, 0]).all() and not crop[:36].any()
 
 
 def test_a_large_image_can_keep_every_pixel():

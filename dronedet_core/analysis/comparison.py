@@ -1,6 +1,8 @@
 """Two detectors on one image: what the explorer's tabs and the report are drawn from."""
 
+import copy
 import time
+import weakref
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,6 +15,7 @@ from dronedet_core.data.reading import AS_IS, Reading
 from dronedet_core.errors import known_as
 from dronedet_core.inference.detections import SCORING_THRESHOLD, Detections
 from dronedet_core.inference.detector import Detector
+from dronedet_core.inference.result_rows import holds_results, read_rows
 from dronedet_core.inference.results import Results, load_results
 from dronedet_core.inference.trace import Trace
 
@@ -51,12 +54,14 @@ class Run:
     detections: Detections
     trace: Trace | None = None
     seconds: float | None = None
+    warming_up: bool = False  # the first pass at a size is slower than the rest
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     name: str
     detector: Detector
+    _sizes_run: set[tuple[int, ...]] = field(default_factory=set, repr=False)
 
     @cached_property
     def title(self) -> str:
@@ -72,7 +77,9 @@ class Model:
     def run(self, subject: Subject) -> Run:
         pixels, start = subject.pixels, time.perf_counter()
         trace = self.detector.trace(pixels, SCORING_THRESHOLD)
-        return Run(trace.detections, trace, time.perf_counter() - start)
+        seconds, first = time.perf_counter() - start, pixels.shape not in self._sizes_run
+        self._sizes_run.add(pixels.shape)
+        return Run(trace.detections, trace, seconds, first)
 
 
 @dataclass(eq=False)
@@ -81,25 +88,45 @@ class SavedResults:
 
     name: str
     path: Path
+    first_class: int | None = None  # the number that it gives the data's first class
     threshold = 0.25  # a file does not say; this is YOLO's default
-    _read: tuple[Dataset, Results] | None = None
+
+    def __post_init__(self) -> None:
+        self._read: dict[int, Results] = {}  # by the id of a data set, for as long as that lasts
+        with known_as(self.path, self.name):
+            saved = read_rows(self.path)
+        numbers = {row.category_id for row in saved.rows if not row.category_name}
+        self._classless = None in numbers
+        self.numbers_its_classes = bool(numbers) and not (self._classless or saved.yolo_text)
 
     @property
     def title(self) -> str:
         return f"{self.name} · saved results"
 
+    def counting_from(self, first_class: int, name: str) -> "SavedResults":
+        twin = copy.copy(self)
+        twin.name, twin.first_class, twin._read = name, first_class, {}
+        return twin
+
     def read_for(self, dataset: Dataset) -> Results:
-        read = self._read
-        if read is None or read[0] is not dataset:
+        if id(dataset) not in self._read:
+            any_class = self._classless or not dataset.classes
             with known_as(self.path, self.name):
-                read = self._read = dataset, load_results(self.path, dataset)
-        return read[1]
+                results = load_results(self.path, dataset, self.first_class, any_class)
+            self._read[id(dataset)] = results
+            weakref.finalize(dataset, _forget, weakref.ref(self), id(dataset))
+        return self._read[id(dataset)]
 
     def detect(self, subject: Subject) -> Detections:
         return self.read_for(subject.dataset).detections[subject.index]
 
     def run(self, subject: Subject) -> Run:
         return Run(self.detect(subject))
+
+
+def _forget(reader: weakref.ref[SavedResults], dataset_id: int) -> None:
+    if saved := reader():
+        saved._read.pop(dataset_id, None)
 
 
 Contender = Model | SavedResults
@@ -142,15 +169,14 @@ class Comparison:
 
 
 def open_contender(
-    checkpoint: str | Path, name: str | None = None, device: str | None = None
+    checkpoint: str | Path,
+    name: str | None = None,
+    device: str | None = None,
+    first_class: int | None = None,
 ) -> Contender:
-    """A checkpoint, or a results file."""
+    """A checkpoint, or saved results: a file, or a folder that Ultralytics wrote."""
     path = Path(checkpoint)
-    if is_results(path):
-        return SavedResults(name or path.name, path)
+    if holds_results(path):
+        return SavedResults(name or path.absolute().name, path, first_class)
     detector = Detector.load(checkpoint, device)
     return Model(name or detector.name, detector)
-
-
-def is_results(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in (".json", ".csv")

@@ -5,9 +5,11 @@ import typer
 from dronedet_core.cli.console import plain_errors
 from dronedet_core.cli.download import download
 from dronedet_core.cli.evaluate import evaluate
+from dronedet_core.cli.export import export
 from dronedet_core.cli.inspect import inspect
 from dronedet_core.cli.models import models
 from dronedet_core.cli.predict import predict
+from dronedet_core.cli.report import report
 from dronedet_core.cli.simulate import simulate
 from dronedet_core.cli.train import train
 
@@ -20,6 +22,8 @@ app = typer.Typer(
 app.command()(train)
 app.command()(predict)
 app.command("eval")(evaluate)
+app.command()(report)
+app.command()(export)
 app.command()(inspect)
 app.command()(models)
 app.command()(simulate)

@@ -33,8 +33,8 @@ def draw_crop(
     return crop
 
 
-def data_uri(picture: Image.Image) -> str:
-    """A PNG to put inside a page."""
-    file = io.BytesIO()
-    picture.save(file, "png", compress_level=1)
-    return f"data:image/png;base64,{base64.b64encode(file.getbuffer()).decode()}"
+def data_uri(picture: Image.Image, photograph: bool = False) -> str:
+    """A PNG to put inside a page, or for a large `photograph`, JPEG that keeps lines sharp."""
+    file, kind = io.BytesIO(), "jpeg" if photograph else "png"
+    picture.save(file, kind, compress_level=1, quality=90, subsampling=0)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getbuffer()).decode()}"

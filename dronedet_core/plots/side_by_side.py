@@ -22,9 +22,9 @@ from dronedet_core.plots.overlay import draw_boxes
 
 SIDE_COLOURS = {"A": "#E69F00", "B": "#CC79A7"}  # wherever the two share a picture
 OUTCOME_MARKS: dict[Outcome, Mark] = {
-    "neither": replace(MISSED, name="neither"),
     "only A": Mark("only A", SIDE_COLOURS["A"]),
     "only B": Mark("only B", SIDE_COLOURS["B"]),
+    "neither": replace(MISSED, name="neither"),
     "both": replace(FOUND, name="both"),
 }
 
@@ -38,11 +38,12 @@ def side_marks(comparison: Comparison, side: Side) -> Marked:
 
 def draw_side(comparison: Comparison, side: Side, lens: Lens = WHOLE) -> Image.Image:
     subject, marked = comparison.subject, side_marks(comparison, side)
-    return draw_boxes(subject.pixels, marked, side.title, subject.dataset.simulated, lens)
+    title = f"{side.title} · ≥ {side.threshold:g}"
+    return draw_boxes(subject.pixels, marked, title, subject.dataset.simulated, lens)
 
 
 def disagreements_first(comparison: Comparison) -> list[Paired]:
-    order = ["only A", "only B", "neither", "both"]
+    order = list(OUTCOME_MARKS)
     return sorted(comparison.paired(), key=lambda each: order.index(each.outcome))
 
 

@@ -2,83 +2,52 @@
 
 import io
 import re
-import socket
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import numpy as np
+from launch import LAPTOP, running, wait_for_pictures
+from launch import browser_at as browser_at
+from launch import choose as choose
+from launch import open_tab as open_tab
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dronedet_core.plots.lens import WHOLE, Layout
 
-COMMAND = [sys.executable, "-m", "dronedet_explorer.cli"]
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def explorer(*arguments):
+def explorer(*arguments, **options):
     """The address of a running explorer."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [*COMMAND, *map(str, arguments), "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            address = f"http://127.0.0.1:{port}/"
-            assert any(address in line for line in process.stdout), "the explorer did not start"
-            yield address
-        finally:
-            process.terminate()
+    with running(*arguments, **options) as (address, _):
+        yield address
 
 
 @contextmanager
-def browser_at(path):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
-
-
-@contextmanager
-def visit(browser, address, **options):
-    """A new visitor's page, showing its result. A request to another host is stopped, and fails."""
+def confined(browser, address, **options):
+    """A new visitor's page. A request to any other address is stopped, and fails the test."""
     outside = []
 
     def refuse(route):
         outside.append(route.request.url)
         route.abort()
 
-    with browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | options) as context:
+    with browser.new_context(**{"viewport": LAPTOP} | options) as context:
         context.route(re.compile(f"^(?!{re.escape(address)})"), refuse)
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.goto(address)
-        wait_for_pictures(page)
         yield page
     assert not outside
 
 
-def wait_for_pictures(page, tab="compare", count=2):
-    page.wait_for_function(
-        f"[...document.querySelectorAll('#tab-{tab} .picture img')]"
-        f".filter(image => image.complete && image.naturalWidth).length >= {count}"
-    )
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label, exact=True).click()
-    page.get_by_role("option", name=option).first.click()
+@contextmanager
+def visit(browser, address, **options):
+    """The same, once it shows its result."""
+    with confined(browser, address, **options) as page:
+        wait_for_pictures(page)
+        yield page
 
 
 def picture(page, elem_id):
@@ -112,6 +81,27 @@ def counts(page, side, tab="compare"):
     """Such as {"found": 20, "false": 1, "missed": 2}."""
     texts = page.locator(f"#{tab}-words-{side} .count").all_inner_texts()
     return {text.split(" ", 1)[1]: int(text.split()[0]) for text in texts}
+
+
+def eventually(page, holds):
+    """For pixels, which `expect` cannot wait for. A redraw already on its way may come first."""
+    for _ in range(300):
+        if holds():
+            return
+        page.wait_for_timeout(200)
+    raise AssertionError("it never came to hold")
+
+
+def expect_counts(page, side, wanted, tab="compare"):
+    texts = [f"{number} {name}" for name, number in wanted.items()]
+    expect(page.locator(f"#{tab}-words-{side} .count")).to_have_text(texts)
+
+
+def saved(page, button):
+    """The download that a click on this button starts."""
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button, exact=True).click()
+    return download.value
 
 
 def upload(page, *paths):

@@ -1,13 +1,23 @@
-"""The explorer as its users see it, in Chromium."""
+"""The page's controls and the Compare tab, in Chromium."""
 
-import io
-import json
 import re
+from functools import cache
 
 import numpy as np
 import pytest
-from browser import browser_at, counts, explorer, set_threshold, upload, visit, wait_for_pictures
-from PIL import Image, ImageColor
+from browser import (
+    choose,
+    click_spot,
+    counts,
+    eventually,
+    expect_counts,
+    picture,
+    redrawn,
+    set_threshold,
+    visit,
+)
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import ImageColor
 from playwright.sync_api import expect
 
 from dronedet_core import Detector
@@ -15,156 +25,165 @@ from dronedet_core.analysis.matching import match
 from dronedet_core.data.simulated import CLASSES, as_frame
 from dronedet_core.data.simulator import simulate_still
 from dronedet_core.data.sources import open_dataset
+from dronedet_core.plots.lens import palette
 from dronedet_core.plots.marks import FOUND, MISSED
 from dronedet_explorer.shelf import OPENING_PAIR
-from dronedet_explorer.subjects import OPENING_SEED
+from dronedet_explorer.sources import OPENING_SCENE
 
-MARKUP = "<img src=x onerror=alert(1)>"
-SCENE = as_frame(simulate_still(OPENING_SEED))
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with browser_at(chromium) as browser:
-        yield browser
+SCENE = as_frame(simulate_still(OPENING_SCENE), OPENING_SCENE)
+load = cache(Detector.load)
 
 
-@pytest.fixture(scope="module")
-def address(browser):
-    with explorer() as address:
-        yield address
+def matches(model, frame, rule="centre", threshold=None, **reading):
+    return match(load(model).predict(frame.read(), threshold, **reading), frame, CLASSES, rule)
 
 
-@pytest.fixture
-def page(browser, address):
-    with visit(browser, address) as page:
-        yield page
-
-
-def expected(model, frame, classes=CLASSES, rule="centre"):
-    matches = match(Detector.load(model).predict(frame.read()), frame, classes, rule)
-    return {name: getattr(matches, name).sum() for name in ("found", "false", "missed")}
+def expected(*arguments, **options):
+    made = matches(*arguments, **options)
+    return {name: getattr(made, name).sum() for name in ("found", "false", "missed")}
 
 
 def shows(page, side, mark):
     """Whether the picture has this mark's colour below its legend."""
-    source = page.locator(f"#picture-{side} img").evaluate("image => image.src")
-    picture = np.array(Image.open(io.BytesIO(page.request.get(source).body())))
-    return (picture[60:] == ImageColor.getrgb(mark.colour)).all(-1).any()
+    pixels = picture(page, f"compare-picture-{side}")[60:]
+    return (pixels == ImageColor.getrgb(mark.colour)).all(-1).any()
 
 
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label, exact=True).click()
-    page.get_by_role("option", name=option).click()
+def magnifies(page, side, spot):
+    """Whether the picture's middle holds the scene's own pixels at this spot, 8 times over."""
+    shown = picture(page, f"compare-picture-{side}")[-135 * 8 :: 8, ::8, 0]  # 180×135 at 4×
+    x, y = np.round(spot).astype(int)
+    around = SCENE.read()[y - 4 : y + 4, x - 4 : x + 4, 0]
+    return (sliding_window_view(around, (4, 4)) == shown[66:70, 88:92]).all((2, 3)).any()
+
+
+def is_on_screen(page, selector):
+    box = page.locator(selector).bounding_box()
+    return box["x"] + box["width"] <= 1366 and box["y"] + box["height"] <= 768
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_it_opens_on_a_result_that_fits_a_laptop(browser, address, scheme):
     with visit(browser, address, color_scheme=scheme) as page:
-        expect(page.locator("#caption")).to_contain_text(f"Simulated scene {OPENING_SEED}")
+        expect(page.locator("#compare-reading")).to_contain_text(SCENE.name)
         assert page.locator("body.dark").count() == (scheme == "dark")
         for side, model in zip("ab", OPENING_PAIR, strict=True):
             assert counts(page, side) == expected(model, SCENE)
-            assert counts(page, side)["found"] and shows(page, side, FOUND)
-            words = re.compile(r"by centre in box\s+\d+ ms per frame")
-            expect(page.locator(f"#counts-{side}")).to_contain_text(words)
-            box = page.locator(f"#picture-{side}").bounding_box()
-            assert box["x"] + box["width"] <= 1366 and box["y"] + box["height"] <= 768
-            assert box["width"] > 600 and box["height"] > 450
+            assert shows(page, side, FOUND) and is_on_screen(page, f"#compare-picture-{side}")
+            words = re.compile(r"by centre in box\s+\d+ ms")
+            expect(page.locator(f"#compare-words-{side}")).to_contain_text(words)
+        assert is_on_screen(page, "#compare-reading")
 
 
 def test_a_threshold_changes_its_own_side_alone(page):
-    other = page.locator("#counts-b").inner_text()
+    other = page.locator("#compare-words-b").inner_text()
     for value in (0.1, 0.9, 0.3):
         set_threshold(page, "a", value)
+    expect_counts(page, "a", expected(OPENING_PAIR[0], SCENE, threshold=0.3))
     page.get_by_label("number input for Threshold A").fill("5")  # too high, so taken as 1
-    words = re.compile(rf"^0 found 0 false {len(SCENE.objects)} missed")
-    expect(page.locator("#counts-a .counts")).to_contain_text(words)
-    assert shows(page, "a", MISSED) and not shows(page, "a", FOUND)
-    assert page.locator("#counts-b").inner_text() == other
+    expect_counts(page, "a", {"found": 0, "false": 0, "missed": len(SCENE.objects)})
+    eventually(page, lambda: shows(page, "a", MISSED) and not shows(page, "a", FOUND))
+    assert page.locator("#compare-words-b").inner_text() == other
 
 
-def test_the_rule_and_the_scene_can_be_changed(page):
-    page.get_by_label("IoU").click()
-    page.get_by_role("button", name="Next").click()
-    page.get_by_role("button", name="Next").click()
-    expect(page.locator("#caption")).to_contain_text(f"scene {OPENING_SEED + 2}")
-    expect(page.locator("#counts-b")).to_contain_text("by IoU ≥ 0.5")
-    scene = as_frame(simulate_still(OPENING_SEED + 2))
-    assert counts(page, "b") == expected(OPENING_PAIR[1], scene, rule="iou")
+def test_the_rule_scene_model_and_polarity_can_be_changed(page):
+    choose(page, "Rule", "IoU")
+    page.get_by_role("button", name="Next", exact=True).click(click_count=2)
+    scene = as_frame(simulate_still(OPENING_SCENE + 2), OPENING_SCENE + 2)
+    expect(page.locator("#compare-reading")).to_contain_text(scene.name)
+    expect(page.locator("#compare-words-b")).to_contain_text("by IoU ≥ 0.5")
+    expect_counts(page, "b", expected(OPENING_PAIR[1], scene, "iou"))
+
+    choose(page, "Model A", model := "rt-detr-nano-sky")
+    own = page.get_by_label("number input for Threshold A")
+    expect(own).to_have_value(f"{load(model).threshold:g}")
+    expect_counts(page, "a", expected(model, scene, "iou"))
+    choose(page, "Polarity", "Black-hot")
+    expect_counts(page, "a", expected(model, scene, "iou", polarity="black-hot"))
 
 
-def test_uploads_good_and_bad(page, tmp_path):
-    (tmp_path / "notes.png").write_text("not a picture")
-    upload(page, tmp_path / "notes.png")
-    expect(page.locator("#notice p")).to_have_text(re.compile(r"^notes\.png is not a PNG.*\.$"))
+def test_the_strip_says_who_found_each_object_and_a_crop_magnifies_it(page):
+    a, b = (~matches(model, SCENE).missed for model in OPENING_PAIR)
+    groups = {"only A": a & ~b, "only B": b & ~a, "neither": ~a & ~b, "both": a & b}
+    names = [name for name, rows in groups.items() for _ in range(rows.sum())]
+    expect(page.locator("#strip .tile")).to_have_text(names)
+    expect(page.locator("#strip .count")).to_have_text(
+        [f"{r.sum()} {n}" for n, r in groups.items()]
+    )
 
-    # A band of raw counts this narrow would be flat if it were cut to 8 bits.
-    Image.fromarray(SCENE.read()[..., 0].astype(np.uint16) + 7168).save(tmp_path / "raw.png")
-    upload(page, tmp_path / "raw.png")
-    expect(page.locator("#caption")).to_contain_text("raw.png")
-    expect(page.locator("#notice p")).to_have_count(0)
-    found = Detector.load(OPENING_PAIR[0]).predict(tmp_path / "raw.png")
-    assert len(found) and counts(page, "a") == {"detected": len(found)}
-
-    Image.new("RGB", (90, 70)).save(tmp_path / "second.jpg")
-    upload(page, tmp_path / "second.jpg")
-    expect(page.locator("#caption")).to_contain_text("second.jpg, 90×70")
-
-
-def test_visitors_are_kept_apart(browser, address, page, tmp_path):
-    Image.new("L", (64, 64)).save(tmp_path / "private.png")
-    upload(page, tmp_path / "private.png")
-    set_threshold(page, "a", 1)
-    expect(page.locator("#caption")).to_contain_text("private.png")
-    with visit(browser, address) as other:
-        assert counts(other, "a") == expected(OPENING_PAIR[0], SCENE)
-        other.get_by_label("Your image").click()
-        expect(other.locator("#notice")).to_contain_text("Upload an image")
-        expect(other.locator(".picture img")).to_have_count(0)
-        other.get_by_label("Simulated").click()
-        wait_for_pictures(other)
-    expect(page.locator("#caption")).to_contain_text("private.png")
+    boxes = np.vstack([SCENE.objects.boxes[rows] for rows in groups.values()])
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    at = abs(centres - [360, 270]).max(1).argmin()
+    page.locator("#strip .tile").nth(at).click()
+    expect(page.get_by_label("4×")).to_be_checked()
+    eventually(page, lambda: magnifies(page, "b", centres[at]))
 
 
-def test_given_runs_and_data_with_awkward_names(browser, tmp_path):
-    runs = [tmp_path / folder / MARKUP for folder in "ab"]
-    for run, threshold in zip(runs, (0.0, 0.77), strict=True):
-        run.mkdir(parents=True)
-        detector = Detector.create("rt-detr-nano", [MARKUP, f"{MARKUP} 2"])
-        detector.header = detector.header.model_copy(update={"threshold": threshold})
-        detector.save(run / "model.safetensors")
-    names = [f"{MARKUP}.png", f"{MARKUP} broken.png"]
-    Image.new("L", (96, 64)).save(tmp_path / names[0])
-    (tmp_path / names[1]).write_text("not a picture")
-    labels = {
-        "images": [
-            {"id": n, "file_name": name, "width": 96, "height": 64} for n, name in enumerate(names)
-        ],
-        "annotations": [{"image_id": 0, "category_id": 1, "bbox": [9, 9, 6, 6]}],
-        "categories": [{"id": 1, "name": MARKUP}],
-    }
-    (tmp_path / "val.json").write_text(json.dumps(labels))
-
-    with explorer(*runs, "--data", tmp_path) as address, visit(browser, address) as page:
-        expect(page.locator("#caption")).to_contain_text(names[0])
-        expect(page.locator("#counts-a")).to_contain_text(MARKUP)
-        choose(page, "Model A", f"b/{MARKUP}")
-        expect(page.get_by_label("number input for Threshold A")).to_have_value("0.77")
-        expect(page.locator("#counts-a")).to_contain_text("0 found 0 false 1 missed")
-        assert not page.locator("img[onerror]").count()
-        choose(page, "Image", names[1])
-        expect(page.locator("#notice")).to_contain_text(f"{names[1]} is not a PNG")
-        assert not page.locator("img[onerror]").count()
-        page.get_by_role("button", name="Next").click()
-        expect(page.locator("#caption")).to_contain_text(names[0])
+def test_a_click_magnifies_the_same_spot_in_both(page):
+    click_spot(page, "compare-picture-a", SCENE.read(), (500, 400))
+    eventually(page, lambda: all(magnifies(page, side, (500, 400)) for side in "ab"))
+    with redrawn(page, "compare-picture-a"):
+        page.get_by_text("Whole", exact=True).click()
+    assert (picture(page, "compare-picture-a")[-40::2, ::2, :1] == SCENE.read()[-20:]).all()
 
 
-def test_it_opens_on_a_real_swarm_and_browses_it(browser, real_swarm):
-    data = open_dataset(real_swarm)
-    with explorer("--data", real_swarm) as address, visit(browser, address) as page:
-        expect(page.locator("#caption")).to_contain_text("1 of 4")
-        assert counts(page, "b")["found"] and shows(page, "b", FOUND)
-        choose(page, "Image", data.frames[2].name)
-        expect(page.locator("#caption")).to_contain_text("3 of 4")
-        assert counts(page, "b") == expected(OPENING_PAIR[1], data.frames[2], data.classes)
+def test_thermal_colours_change_the_picture_and_no_count(page):
+    before = counts(page, "a")
+    with redrawn(page, "compare-picture-a"):
+        choose(page, "Colours", "Thermal")
+    shown = picture(page, "compare-picture-a")[-40::2, ::2]
+    assert (shown == palette("inferno")[SCENE.read()[-20:, :, 0]]).all()
+    assert counts(page, "a") == before
+
+
+def test_a_notice_moves_nothing_and_can_be_dismissed(page):
+    before, notice = page.locator("#strip").bounding_box(), page.locator("#notice p")
+    for _ in range(2):
+        page.get_by_label("Image number").fill("41")
+        expect(notice).to_have_text("Type an image number from 1 to 40.")
+        assert is_on_screen(page, "#notice p")
+        assert page.locator("#compare-picture-a").bounding_box()["y"] < before["y"] - 400
+        notice.click()
+        expect(notice).to_be_hidden()
+        page.get_by_label("Image number").fill(str(OPENING_SCENE))
+        expect(page.locator("#compare-reading")).to_contain_text(SCENE.name)
+
+
+def test_a_pictures_download_has_a_telling_name(page):
+    page.locator("#compare-picture-b").hover()
+    with page.expect_download() as download:
+        page.locator("#compare-picture-b").get_by_label("Download").click()
+    assert download.value.suggested_filename == f"{SCENE.name[:-4]}_compare_B-{OPENING_PAIR[1]}.png"
+
+
+def test_real_frames_are_browsed_and_found_by_name(real_page, real_swarm):
+    page, frames = real_page, open_dataset(real_swarm).frames
+    expect(page.locator("#count")).to_have_text("of 4")
+    assert counts(page, "b")["found"] and shows(page, "b", FOUND)
+    page.get_by_role("button", name="Previous", exact=True).click()
+    expect(page.locator("#compare-reading")).to_contain_text(frames[3].name)
+    find = page.get_by_label("Find by name")
+    find.fill("101.PNG")
+    find.press("Enter")
+    expect(page.get_by_label("Image number")).to_have_value("3")
+    expect_counts(page, "b", expected(OPENING_PAIR[1], frames[2]))
+    find.fill("kite")
+    find.press("Enter")
+    expect(page.locator("#notice")).to_contain_text("has “kite” in its name")
+
+
+def test_equalise_gives_b_no_more_false_alarms_than_a(real_page, real_swarm):
+    page, frames = real_page, open_dataset(real_swarm).frames
+
+    def total(side, threshold, kind):
+        return sum(expected(OPENING_PAIR[side], f, threshold=threshold)[kind] for f in frames)
+
+    set_threshold(page, "a", 0.2)
+    set_threshold(page, "b", 1)
+    page.get_by_role("button", name="Equalise").click()
+    allowed = total(0, 0.2, "false")
+    expect(page.locator(".toast-body")).to_contain_text(f"A raises {allowed / 4:.2f}")
+    box = page.get_by_label("number input for Threshold B")
+    expect(box).not_to_have_value("1")
+    chosen = float(box.input_value())
+    assert total(1, chosen, "false") <= allowed < total(1, chosen - 0.011, "false")

@@ -5,21 +5,21 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from html import escape
 from pathlib import Path
 
 import gradio as gr
 
-from dronedet_core.analysis.comparison import SavedResults, Subject
-from dronedet_core.analysis.error_analysis import Analysis
+from dronedet_core.analysis.comparison import Contender, SavedResults, Subject
+from dronedet_core.analysis.findings import Findings
 from dronedet_core.analysis.matching import RULE_NAMES
 from dronedet_core.data import download
 from dronedet_core.data.dataset import spread_indices
 from dronedet_core.errors import InputError
 from dronedet_explorer.controls import Controls
-from dronedet_explorer.shelf import sample_name, unused_name
+from dronedet_explorer.notices import tell as tell
+from dronedet_explorer.shelf import renumbered, sample_name, unused_name
 from dronedet_explorer.uploads import open_upload
-from dronedet_explorer.visit import Now
+from dronedet_explorer.visit import Now, Visit
 from dronedet_explorer.wiring import QUIET, Go, Job, Progress, Shown, Wiring
 
 MOST_KEPT = 4  # uploaded sources, and uploaded models, for each visitor
@@ -46,11 +46,6 @@ def wire_controls(wiring: Wiring) -> None:
     wiring.job(controls.equalise, partial(_equalise, controls))
 
 
-def tell(words: str) -> None:
-    if words:
-        gr.Info(escape(words), duration=12, title="")
-
-
 def _open_source(controls: Controls, now: Now) -> Go:
     return Go(now.source.opening, shown={controls.count: f"of {len(now.source.dataset.frames)}"})
 
@@ -68,47 +63,58 @@ def _own_threshold(slider: gr.Slider, side: int, now: Now) -> Go:
 
 
 def _take_upload(controls: Controls, now: Now, paths: list[str]) -> Go:
-    visit, shelf = now.visit, now.visit.shelf
-    upload = open_upload(
-        list(map(Path, paths)), shelf.device, visit.sources.get(now.choices.source)
-    )
+    visit, earlier = now.visit, now.visit.sources.get(now.choices.source)
+    upload = open_upload(list(map(Path, paths)), visit.shelf.device, earlier)
     shown: Shown = {}
     if source := upload.source:
-        name = _keep(visit.sources, source.name, source, shelf.source_names, [])
-        shown[controls.source] = gr.update(
-            choices=[*visit.sources, *shelf.source_names], value=name
-        )
-        if source.dataset.notes:
-            tell(" ".join(f"{note}." for note in source.dataset.notes))
+        name = unused_name(source.name, visit.source_names)
+        visit.sources = dict([*visit.sources.items(), (name, source)][-MOST_KEPT:])
+        shown[controls.source] = gr.update(choices=visit.source_names, value=name)
+        tell(" ".join(f"{_capital(str(note))}." for note in source.dataset.notes))
     if upload.contenders:
-        chosen = [now.choices.model_a, now.choices.model_b]
-        for side, contender in zip((1, 0), upload.contenders[1::-1], strict=False):
-            chosen[side] = _keep(visit.contenders, contender.name, contender, shelf.names, chosen)
         if upload.contenders[2:]:
             tell("Two models are compared at a time, so only the first two were taken.")
+        chosen = [now.choices.model_a, now.choices.model_b]
+        for side, contender in zip((1, 0), upload.contenders[1::-1], strict=False):
+            chosen[side] = _keep(visit, contender, chosen[1 - side])
         for menu, name in zip((controls.model_a, controls.model_b), chosen, strict=True):
-            shown[menu] = gr.update(choices=[*visit.contenders, *shelf.names], value=name)
+            shown[menu] = gr.update(choices=visit.contender_names, value=name)
     return Go(shown=shown)
 
 
-def _keep(kept: dict, name: str, thing: object, shared: list[str], in_use: list[str]) -> str:
-    """File `thing` under a free name, in place of the oldest if there are too many."""
-    name = unused_name(name, [*kept, *shared])
-    if len(kept) >= MOST_KEPT:
-        del kept[next(old for old in kept if old not in in_use)]
-    kept[name] = thing
+def _capital(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def _keep(visit: Visit, contender: Contender, in_use: str) -> str:
+    """File a model under a free name, in place of the oldest if there are too many."""
+    name = unused_name(contender.name, visit.contender_names)
+    if isinstance(contender, SavedResults):
+        contender.name = name  # it owns the uploaded file, so a copy will not do
+    else:
+        contender = replace(contender, name=name)
+    visit.uploaded.append({name: contender} | renumbered(name, contender))
+    if len(visit.uploaded) > MOST_KEPT:
+        visit.uploaded.remove(next(old for old in visit.uploaded if in_use not in old))
     return name
 
 
 def _download_samples(controls: Controls, now: Now) -> Job:
-    for key in download.OPEN_SETS:
-        yield from _download(key)
-        tell(f"{download.OPEN_SETS[key].credit} {download.OPEN_SETS[key].terms}")
-    names, first = (
-        [*now.visit.sources, *now.visit.shelf.source_names],
-        next(iter(download.OPEN_SETS)),
-    )
-    return Go(shown={controls.source: gr.update(choices=names, value=sample_name(first))})
+    """One publisher's failure does not hold back the other's sample."""
+    fetched, failures = [], []
+    for key, published in download.OPEN_SETS.items():
+        try:
+            yield from _download(key)
+            fetched.append(now.visit.source(sample_name(key)))
+        except InputError as error:
+            failures.append(error)
+        else:
+            tell(f"The {key} sample is from {published.credit}. {published.terms}")
+    if not fetched:
+        raise failures[0]
+    tell(" ".join(map(str, failures)))
+    menu = gr.update(choices=now.visit.source_names, value=fetched[0].name)
+    return Go(shown={controls.source: menu})
 
 
 def _download(key: str) -> Iterator[Progress]:
@@ -128,24 +134,24 @@ def _equalise(controls: Controls, now: Now) -> Job:
     if not dataset.classes:
         raise InputError("False alarms can be counted only on images with labels.")
     sample = spread_indices(len(dataset.frames), EQUALISING_FRAMES)
-    known = [now.source.detections(each, now.reading) for each in now.contenders]
+    surveys = [now.source.survey(each, now.reading) for each in now.contenders]
     for done, index in enumerate(sample):
         yield Progress(done, len(sample), "Counting false alarms")
         subject = Subject(dataset, index, now.reading)
-        with suppress(InputError):  # an unreadable image says so when it is opened
-            for contender, found in zip(now.contenders, known, strict=True):
-                if index not in found:
-                    found[index] = contender.detect(subject)
-    indices = sorted(set(known[0]) & set(known[1]))
-    if not indices:
-        raise InputError("The two models have no image of this source in common.")
-    counted = replace(dataset, frames=[dataset.frames[index] for index in indices])
-    a, b = (Analysis([found[n] for n in indices], counted, now.choices.rule) for found in known)
+        for contender, survey in zip(now.contenders, surveys, strict=True):
+            survey.add(contender, subject)
+    findings = Findings.of(now.contenders, surveys, now.choices.rule)
+    if findings is None:
+        raise InputError("None of the images that were tried can be read.")
+    a, b = (side.analysis for side in findings.sides)
+    latest = now.visit.choices or now.choices
+    if (latest.source, latest.model_b) != (now.choices.source, now.choices.model_b):
+        return None  # the threshold would land on another model
     wanted = a.counts(now.thresholds[0]).false_per_frame
     threshold = b.threshold_for(wanted)
     reached = b.counts(threshold).false_per_frame
     tell(
-        f"Over {len(indices)} images, by {RULE_NAMES[now.choices.rule]}, A raises {wanted:.2f} "
+        f"Over {findings.scope}, by {RULE_NAMES[now.choices.rule]}, A raises {wanted:.2f} "
         f"false alarms per frame, and B at {threshold:g} raises {reached:.2f}."
     )
     return Go(shown={controls.threshold_b: threshold})

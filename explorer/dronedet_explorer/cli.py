@@ -57,7 +57,9 @@ def explore(
     shelf = Shelf(checkpoints or [], [open_labelled_or_not(each) for each in data or []], device)
 
     # Uploads and pictures go in a folder that only this user can read, and that ends with the run.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        if signal.getsignal(getattr(signal, ending)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, ending), signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="dronedet-", ignore_cleanup_errors=True) as folder,
         suppress(KeyboardInterrupt),
@@ -72,6 +74,8 @@ def explore(
             webbrowser.open(address)
         while True:
             time.sleep(1)
+    # A thread may be inside PyTorch, which aborts if Python shuts down around it.
+    os._exit(0)
 
 
 def _is_loopback(host: str) -> bool:

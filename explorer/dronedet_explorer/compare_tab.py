@@ -1,20 +1,19 @@
 """Compare: what each of two models found in one image."""
 
 from collections import Counter
-from html import escape
 
-from dronedet_core.analysis.comparison import Comparison, Model, Side
-from dronedet_core.analysis.matching import RULE_NAMES
+from dronedet_core.analysis.comparison import Comparison
 from dronedet_core.plots.lens import Colours, Point
 from dronedet_core.plots.side_by_side import (
     OUTCOME_MARKS,
     disagreements_first,
     draw_paired,
     draw_side,
-    side_marks,
 )
 from dronedet_explorer.controls import ZOOMS
+from dronedet_explorer.counts import counts
 from dronedet_explorer.parts import (
+    Panel,
     add_panels,
     add_tiles,
     add_words,
@@ -31,13 +30,10 @@ MOST_CROPS = 80
 
 def add_compare_tab(wiring: Wiring) -> None:
     def draw(now: Now) -> Shown:
-        comparison, lens = now.comparison, now.lens
-        shown: Shown = {}
-        for panel, side in zip(panels, comparison.sides, strict=True):
-            if now.visit.is_stale(panel, side, comparison.subject, comparison.rule, lens):
-                shown[panel.words] = counts(comparison, side)
-                shown[panel.picture] = draw_side(comparison, side, lens)
-        return shown | {strip: _strip(comparison, lens.colours), reading: _reading(now)}
+        comparison, lens, shown = now.comparison, now.lens, draw_sides(now, panels)
+        if now.visit.is_stale(strip, comparison, lens.colours):
+            shown[strip] = _strip(comparison, lens.colours)
+        return shown | {reading: _reading(now)}
 
     def magnify(now: Now, spot: Point) -> Go:
         zoom = max(now.choices.zoom, ZOOMS[1])
@@ -53,32 +49,15 @@ def add_compare_tab(wiring: Wiring) -> None:
     wiring.act(strip.select, magnify, clicked=True)
 
 
-def counts(comparison: Comparison, side: Side) -> str:
-    """One line: how many boxes of each kind, by which rule, and how long the model took."""
-    marked, matches = side_marks(comparison, side), comparison.matches(side)
-    counts = " ".join(
-        count(mark, len(boxes))
-        for mark, boxes in marked.items()
-        if matches or len(boxes) or len(marked) == 1
-    )
-    basis = "no labels to match"
-    if matches:
-        basis = f"by {RULE_NAMES[comparison.rule]}" + ("" if matches.by_class else ", any class")
-        if len(side.found.classes) > 1 and len(side.found):
-            tally = Counter(side.found.names).most_common()
-            basis += " · " + ", ".join(f"{number} {name}" for name, number in tally)
-    model, seconds = side.contender, side.run.seconds
-    if isinstance(model, Model) and model.detector.ignores_colour_of(comparison.subject.pixels):
-        basis = "colour ignored: trained on grey · " + basis
-    time = (
-        ""
-        if seconds is None
-        else f'<span class="time"><b>{seconds * 1000:.0f}</b> ms per frame</span>'
-    )
-    return (
-        f'<div class="counts">{counts} '
-        f'<span class="basis" title="{escape(basis)}">{escape(basis)}</span> {time}</div>'
-    )
+def draw_sides(now: Now, panels: list[Panel]) -> Shown:
+    """Each side's counts and boxes, if they have changed."""
+    comparison, lens = now.comparison, now.lens
+    shown: Shown = {}
+    for panel, side in zip(panels, comparison.sides, strict=True):
+        if now.visit.is_stale(panel, side, comparison.subject, comparison.rule, lens):
+            shown[panel.words] = counts(comparison, side)
+            shown[panel.picture] = draw_side(comparison, side, lens)
+    return shown
 
 
 def _strip(comparison: Comparison, colours: Colours) -> str:

@@ -5,15 +5,17 @@ import threading
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from dronedet_core.analysis.comparison import Contender, is_results, open_contender
+from dronedet_core.analysis.comparison import Contender, SavedResults, open_contender
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.download import OPEN_SETS, stored_sample
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import RUN_CHECKPOINT, find_checkpoint, shipped_weights
+from dronedet_core.inference.result_rows import holds_results
 from dronedet_explorer.sources import Source, simulated_clip, simulated_scenes
 
 OPENING_PAIR = ("salience-detr-nano-sky", "gm-detr-nano-sky")
+_BEST = "best.safetensors"  # of a run, beside its last checkpoint
 
 
 class Shelf:
@@ -27,8 +29,10 @@ class Shelf:
     ) -> None:
         shipped = {path.resolve(): name for name, path in shipped_weights().items()}
         given = list(dict.fromkeys(_file(name).resolve() for name in checkpoints))
-        names = _distinct_names([path for path in given if path not in shipped], shipped) | shipped
-        self._paths = {names[path]: path for path in [*given, *shipped]}
+        best = [path.with_name(_BEST) for path in given if path.name == RUN_CHECKPOINT]
+        own = list(dict.fromkeys([*given, *filter(Path.is_file, best)]))
+        names = _distinct_names([path for path in own if path not in shipped], shipped) | shipped
+        self._paths = {names[path]: path for path in [*own, *shipped]}
         self.device = device
         self._loaded: dict[str, Contender] = {}
         self._lock = threading.Lock()
@@ -36,8 +40,9 @@ class Shelf:
             raise InputError("No shipped weights are installed; name a checkpoint to explore.")
 
         first = [names[path] for path in given]
-        for name in first:
-            self.contender(name)  # a bad file is reported in the terminal, where it was named
+        for name in first:  # a bad file is reported in the terminal, where it was named
+            self._loaded |= renumbered(name, self.contender(name))
+        self.names = [*dict.fromkeys([*self._loaded, *self._paths])]
         usual = OPENING_PAIR[::-1] if given else OPENING_PAIR
         order = dict.fromkeys([*first, *(n for n in usual if n in self._paths), *self._paths])
         self.opening: list[str] = [*order, *order][:2]
@@ -48,16 +53,12 @@ class Shelf:
         self._samples = {sample_name(name): name for name in OPEN_SETS}
 
     @property
-    def names(self) -> list[str]:
-        return list(self._paths)
-
-    @property
     def source_names(self) -> list[str]:
         stored = [name for name, key in self._samples.items() if stored_sample(key)]
         return list(dict.fromkeys([*self._sources, *stored]))
 
     def contender(self, name: str) -> Contender:
-        if name not in self._paths:
+        if name not in self._paths and name not in self._loaded:
             raise InputError("Choose a model from the list.")
         with self._lock:
             if name not in self._loaded:
@@ -74,6 +75,14 @@ class Shelf:
             return self._sources[name]
 
 
+def renumbered(name: str, contender: Contender) -> dict[str, Contender]:
+    """More entries for a menu: Ultralytics counts classes from 0 or from 1, by version."""
+    if not (isinstance(contender, SavedResults) and contender.numbers_its_classes):
+        return {}
+    names = {first: f"{name}, classes from {first}" for first in (0, 1)}
+    return {own: contender.counting_from(first, own) for first, own in names.items()}
+
+
 def sample_name(key: str) -> str:
     return f"Real sample: {key}"
 
@@ -84,14 +93,20 @@ def unused_name(name: str, taken: Container[str]) -> str:
 
 
 def _file(checkpoint: str) -> Path:
-    return Path(checkpoint) if is_results(Path(checkpoint)) else find_checkpoint(checkpoint)
+    path = Path(checkpoint)
+    if holds_results(path):
+        return path
+    stopped_early = (path / _BEST).is_file() and not (path / RUN_CHECKPOINT).exists()
+    return path / _BEST if stopped_early else find_checkpoint(checkpoint)
 
 
 def _distinct_names(paths: Sequence[Path], taken: dict[Path, str]) -> dict[Path, str]:
     """The shortest end of each path that no other checkpoint shares."""
 
     def ending(path: Path, depth: int) -> str:
-        short = path.parent if path.name == RUN_CHECKPOINT else path.with_suffix("")
+        short = path.with_suffix("") if path.suffix == ".safetensors" else path
+        short = path.parent if path.name == RUN_CHECKPOINT else short
+        depth += path.name == _BEST
         return Path(*short.parts[-depth:]).as_posix()
 
     def name(path: Path) -> str:
@@ -99,6 +114,6 @@ def _distinct_names(paths: Sequence[Path], taken: dict[Path, str]) -> dict[Path,
             others = {ending(other, depth) for other in paths if other != path}
             if ending(path, depth) not in {*others, *taken.values()}:
                 return ending(path, depth)
-        return str(path)
+        return f"{ending(path, 1)} ({paths.index(path) + 1})"
 
     return {path: name(path) for path in paths}

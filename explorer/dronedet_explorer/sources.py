@@ -1,5 +1,6 @@
 """Where images come from. Simulated scenes, data sets, uploads and samples all take one form."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -8,10 +9,11 @@ from typing import overload
 from weakref import WeakKeyDictionary
 
 from dronedet_core.analysis.comparison import Contender
+from dronedet_core.analysis.survey import Survey
 from dronedet_core.data.dataset import Dataset, Frame
 from dronedet_core.data.reading import Reading
 from dronedet_core.data.simulated import CLASSES, as_frame
-from dronedet_core.data.simulator import simulate_clip, simulate_still
+from dronedet_core.data.simulator import FRAMES_PER_SECOND, simulate_clip, simulate_still
 from dronedet_core.errors import InputError
 from dronedet_core.inference.detections import Detections
 
@@ -43,13 +45,18 @@ class Source:
         """Those known so far, by frame. Whoever runs the model over the source adds to them."""
         return self.results(contender).setdefault(("detections", reading), {})
 
+    def survey(self, contender: Contender, reading: Reading) -> Survey:
+        """All that is known of a model on this source. It shares `detections`."""
+        new = Survey(self.dataset, reading, self.detections(contender, reading))
+        return self.results(contender).setdefault(("survey", reading), new)
+
     def find(self, words: str, after: int) -> int:
         """The next frame whose name holds `words`."""
         frames, wanted = self.dataset.frames, words.strip().casefold()
         for step in range(1, len(frames) + 1):
             if wanted in frames[index := (after + step) % len(frames)].name.casefold():
                 return index
-        raise InputError(f"No image of {self.name} has {words!r} in its name.")
+        raise InputError(f"No image of {self.name} has “{words.strip()}” in its name.")
 
 
 class _Unmade(Sequence[Frame]):
@@ -76,12 +83,19 @@ def simulated_scenes() -> Source:
 
 
 def simulated_clip() -> Source:
-    @cache
-    def film() -> list[Frame]:
-        scenes = enumerate(simulate_clip(OPENING_SCENE, CLIP_FRAMES), 1)
-        return [replace(as_frame(scene, n), name=f"clip#{n}", clip="clip") for n, scene in scenes]
+    scenes = enumerate(simulate_clip(OPENING_SCENE, CLIP_FRAMES), 1)
+    filmed: list[Frame] = []
+    filming = threading.Lock()
 
-    return _simulated("Simulated clip", _Unmade(CLIP_FRAMES, lambda index: film()[index]), 0)
+    def film(index: int) -> Frame:
+        with filming:
+            while len(filmed) <= index:
+                n, scene = next(scenes)
+                frame, time = as_frame(scene, n), (n - 1) / FRAMES_PER_SECOND
+                filmed.append(replace(frame, name=f"clip#{n}", clip="simulated swarm", time=time))
+        return filmed[index]
+
+    return _simulated("Simulated clip", _Unmade(CLIP_FRAMES, film), 0)
 
 
 def _simulated(name: str, frames: Sequence[Frame], opening: int) -> Source:

@@ -42,12 +42,14 @@ class Visit:
     def __init__(self, shelf: Shelf) -> None:
         self.shelf = shelf
         self.sources: dict[str, Source] = {}  # uploaded
-        self.contenders: dict[str, Contender] = {}  # uploaded
-        self.spot: Point | None = None  # the last click on this image; every tab looks there
+        self.uploaded: list[dict[str, Contender]] = []  # each file's entries in the list of models
         self.kept: dict[str, Any] = {}  # one thing for each tab, by its name
+        self.cancelled: set[object] = set()  # the jobs that are to stop at their next step
+        self.choices: Choices | None = None  # the latest, which may be newer than a job's
         self.drawn: dict[object, object] = {}
         self.layouts: dict[object, Layout | None] = {}  # of the pictures on show
         self._subject: Subject | None = None
+        self._spot: tuple[object, Point | None] = None, None  # a frame, and a place in it
         self._runs: dict[Contender, Run] = {}
         self._lock = threading.Lock()
 
@@ -56,6 +58,40 @@ class Visit:
         twin = Visit(self.shelf)
         twin._subject, twin._runs = self._subject, self._runs
         return twin
+
+    @property
+    def contenders(self) -> dict[str, Contender]:
+        return {name: each for entries in self.uploaded for name, each in entries.items()}
+
+    @property
+    def source_names(self) -> list[str]:
+        return [*self.sources, *self.shelf.source_names]
+
+    @property
+    def contender_names(self) -> list[str]:
+        return [*self.contenders, *self.shelf.names]
+
+    @property
+    def spot(self) -> Point | None:
+        """The last click, if it was on this image; every tab looks there.
+
+        It outlasts a change of image, since a late redraw may still ask for the image before.
+        """
+        frame, spot = self._spot
+        return spot if frame == self._frame_key else None
+
+    @spot.setter
+    def spot(self, spot: Point | None) -> None:
+        self._spot = self._frame_key, spot
+
+    @property
+    def _frame_key(self) -> object:
+        subject = self._subject
+        return subject and (id(subject.dataset), subject.index)
+
+    @property
+    def frame_name(self) -> str:
+        return self._subject.frame.name if self._subject else ""
 
     def source(self, name: str) -> Source:
         return self.sources.get(name) or self.shelf.source(name)
@@ -69,7 +105,6 @@ class Visit:
             same_frame = old is not None and old.dataset is source.dataset and old.index == index
             if old is not None and same_frame and old.reading == reading:
                 return old
-            self.spot = self.spot if same_frame else None
             self._subject, self._runs = Subject(source.dataset, index, reading), {}
             return self._subject
 
@@ -132,5 +167,5 @@ class Now:
 
     @property
     def lens(self) -> Lens:
-        _ = self.subject  # a new image forgets the spot
+        _ = self.subject  # the spot belongs to an image
         return Lens(self.choices.colours, self.visit.spot, self.choices.zoom)

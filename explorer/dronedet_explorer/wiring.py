@@ -5,20 +5,21 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 import gradio as gr
 from PIL import Image
 
-from dronedet_core.errors import InputError
 from dronedet_core.plots.lens import Point
 from dronedet_explorer.controls import Controls
+from dronedet_explorer.downloads import frame_stem, named_picture
+from dronedet_explorer.notices import Progress as Progress
+from dronedet_explorer.notices import alert, progress_bar
 from dronedet_explorer.visit import Choices, Now, Visit
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 SHARED: dict[str, Any] = QUIET | {"concurrency_limit": 8}  # so that no visitor waits for another
-PROGRESS_SECONDS = 0.25
+PROGRESS_SECONDS, LIVE_SECONDS = 0.25, 2
 
 Shown = dict[Any, Any]  # a component -> its new value; those left out stay as they are
 
@@ -39,13 +40,6 @@ class Go:
     shown: Shown = field(default_factory=dict)  # values for controls, or for the action's outputs
 
 
-@dataclass(frozen=True)
-class Progress:
-    done: float
-    total: float
-    words: str
-
-
 Job = Generator[Progress, None, Go | None]
 
 
@@ -59,7 +53,7 @@ class _View:
 class Wiring:
     """Every callback gets a `Now`, then the values of its own `inputs`.
 
-    An `InputError` becomes a sentence in the page.
+    An `InputError` becomes a sentence in the page. Any other error is logged, and the page goes on.
     """
 
     def __init__(self, controls: Controls, opening: Visit) -> None:
@@ -98,13 +92,17 @@ class Wiring:
             where = [event.index] if clicked else []
             try:
                 return self._go(now, action(now, *own, *where))
-            except InputError as error:
-                return {self.controls.notice: _alert(error)}
+            except Exception as error:
+                return {self.controls.notice: alert(error)}
 
         return self._on([trigger], run, inputs, [*self._movable, *outputs], "always_last")
 
     def click(
-        self, picture: gr.Image, action: Callable[..., Go | None], inputs: Sequence[Any] = ()
+        self,
+        picture: gr.Image,
+        action: Callable[..., Go | None],
+        inputs: Sequence[Any] = (),
+        outputs: Sequence[Any] = (),
     ) -> None:
         """Run `action` on a click on a `Canvas` picture. Its last argument is the image's spot."""
 
@@ -113,7 +111,7 @@ class Wiring:
             spot = layout.spot_at(*values[-1]) if layout else None
             return action(now, *values[:-1], spot) if spot else None
 
-        self.act(picture.select, run, inputs, clicked=True)
+        self.act(picture.select, run, inputs, outputs, clicked=True)
 
     def job(
         self,
@@ -123,8 +121,12 @@ class Wiring:
         cancel: gr.Button | None = None,
         inputs: Sequence[Any] = (),
         outputs: Sequence[Any] = (),
+        live: bool = False,
     ) -> Any:
-        """Run `work` on a click, with its progress in `status`. `cancel` shows only meanwhile."""
+        """Run `work` on a click, with its progress in `status`. `cancel` shows only meanwhile.
+
+        Cancelled work is closed, and then the tab is redrawn; if `live`, also now and then before.
+        """
         status = status or self.controls.notice
         idle: Shown = {status: "", start: gr.update(interactive=True)}
         busy: Shown = {start: gr.update(interactive=False)}
@@ -134,22 +136,29 @@ class Wiring:
         def run(*values: Any) -> Iterator[Shown]:
             now, own = self._split(values)
             steps, shown_at = work(now, *own), -PROGRESS_SECONDS
+            drawn_at = time.monotonic()
+            now.visit.cancelled.discard(start)
             try:
-                while True:
+                while start not in now.visit.cancelled:
                     progress = next(steps)
-                    if time.monotonic() - shown_at > PROGRESS_SECONDS:
+                    if progress.urgent or time.monotonic() - shown_at > PROGRESS_SECONDS:
                         shown_at = time.monotonic()
-                        yield _fresh(busy) | {status: _bar(progress)}
+                        shown = _fresh(busy) | {status: progress_bar(progress)}
+                        if live and shown_at - drawn_at > LIVE_SECONDS:
+                            drawn_at, shown = shown_at, shown | self._go(now, None)
+                        yield shown
+                steps.close()
+                yield _fresh(idle) | self._go(now, None)
             except StopIteration as end:
                 yield _fresh(idle) | self._go(now, end.value)
-            except InputError as error:
-                yield _fresh(idle) | {self.controls.notice: _alert(error)}
+            except Exception as error:
+                yield _fresh(idle) | {self.controls.notice: alert(error)}
             finally:
                 steps.close()
 
         event = self._on([start.click], run, inputs, [*self._movable, *idle, *outputs], "once")
         if cancel:
-            cancel.click(lambda: _fresh(idle), None, list(idle), cancels=event, **SHARED)
+            cancel.click(lambda visit: visit.cancelled.add(start), self._state[0], **SHARED)
         return event
 
     def connect(self, page: gr.Blocks) -> None:
@@ -165,21 +174,24 @@ class Wiring:
                 shown = view.draw(now, *map(value_of.get, view.inputs))
             except Exception as error:
                 now.visit.drawn.clear()
-                if not isinstance(error, InputError):
-                    raise
                 media = gr.HTML | gr.Image | gr.Gallery | gr.Video
                 emptied = {each: None for each in view.outputs if isinstance(each, media)}
-                return emptied | {controls.notice: _alert(error)}
+                return emptied | {controls.notice: alert(error)}
             for part, value in shown.items():
                 if isinstance(value, Image.Image):
-                    now.visit.layouts[part] = value.info.get("layout")
+                    layout = now.visit.layouts[part] = value.info.get("layout")
+                    stem = frame_stem(now.visit.frame_name) if layout else ""
+                    shown[part] = named_picture(value, part, stem, now.choices.tab.lower())
             return shown | {controls.notice: ""}
 
-        # A new source or model first resets its image or threshold, and that action redraws.
-        by_action = (controls.source, controls.model_a, controls.model_b)
-        watched = [self._ticks, *(c for c in controls.choices.values() if c not in by_action)]
+        watched = [self._ticks, *(c for c in controls.choices.values() if c not in self._resetting)]
         triggers = [page.load, *(each.change for each in [*watched, *inputs])]
         self._on(triggers, refresh, inputs, [controls.notice, *outputs], "always_last")
+
+    @property
+    def _resetting(self) -> set[Any]:
+        """A new source or model first resets its image or threshold, and that action redraws."""
+        return {self.controls.source, self.controls.model_a, self.controls.model_b}
 
     @property
     def _movable(self) -> list[Any]:
@@ -197,11 +209,13 @@ class Wiring:
 
     def _split(self, values: Sequence[Any]) -> tuple[Now, Sequence[Any]]:
         count = len(self._state)
-        return Now(values[0], Choices(*values[1:count])), values[count:]
+        visit = values[0]
+        visit.choices = Choices(*values[1:count])
+        return Now(visit, visit.choices), values[count:]
 
     def _go(self, now: Now, go: Go | None) -> Shown:
         go, controls = go or Go(), self.controls
-        shown: Shown = {self._ticks: time.perf_counter()}
+        shown: Shown = {} if self._resetting & set(go.shown) else {self._ticks: time.perf_counter()}
         if go.index is not None:
             now.visit.subject(now.source, go.index, now.reading)
             shown[controls.number] = go.index + 1
@@ -217,14 +231,3 @@ def _fresh(shown: Shown) -> Shown:
     return {
         part: dict(value) if isinstance(value, dict) else value for part, value in shown.items()
     }
-
-
-def _alert(error: InputError) -> str:
-    return f'<p role="alert">{escape(str(error))}</p>'
-
-
-def _bar(progress: Progress) -> str:
-    return (
-        f'<p class="working" role="status"><progress value="{progress.done}" '
-        f'max="{progress.total}"></progress> {escape(progress.words)}</p>'
-    )

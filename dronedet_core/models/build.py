@@ -16,6 +16,7 @@ from dronedet_core.models.config import (
     ESDNetConfig,
     HybridEncoderConfig,
     ModelConfig,
+    PlainNetConfig,
     ProjectionConfig,
     SalienceQueriesConfig,
     SparseEncoderConfig,
@@ -34,7 +35,7 @@ from dronedet_core.models.peak_queries import PeakQueries
 from dronedet_core.models.projection import Projection
 from dronedet_core.models.query_scheme import QueryScheme
 from dronedet_core.models.repvgg import RepVGGBlock, RepVGGFusion, ResidualRepVGGBlock
-from dronedet_core.models.resnet import bottleneck_resnet, resnet_vd
+from dronedet_core.models.resnet import bottleneck_resnet, plain_net, resnet_vd
 from dronedet_core.models.salience import SalienceScorer
 from dronedet_core.models.salience_queries import SalienceQueries
 from dronedet_core.models.sparse_encoder import (
@@ -82,6 +83,8 @@ def _backbone(config: ModelConfig) -> Backbone:
         return esdnet(backbone.width, backbone.bottlenecks)
     if isinstance(backbone, BottleneckResNetConfig):
         return bottleneck_resnet(backbone.width, backbone.blocks)
+    if isinstance(backbone, PlainNetConfig):
+        return plain_net(backbone.widths, backbone.blocks)
     return resnet_vd(backbone.width, backbone.blocks, backbone.fast_stages)
 
 

@@ -11,6 +11,7 @@ from dronedet_core.settings import Settings
 
 Width = Annotated[int, Field(ge=8, le=4096, multiple_of=4)]
 Depth = Annotated[int, Field(ge=1, le=24)]
+Blocks = Annotated[int, Field(ge=0, le=24)]
 QueryCount = Annotated[int, Field(ge=1, le=3000)]
 Shares = Annotated[
     tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1, max_length=24)
@@ -37,6 +38,12 @@ class ESDNetConfig(Settings):
     kind: Literal["esdnet"] = "esdnet"
     width: Width = 32  # of the first convolution
     bottlenecks: Depth = 3  # in each C2f
+
+
+class PlainNetConfig(Settings):
+    kind: Literal["plain"] = "plain"
+    widths: tuple[Width, Width, Width, Width, Width] = (16, 32, 48, 96, 128)  # strides 2 to 32
+    blocks: tuple[Blocks, Blocks, Blocks, Blocks] = (0, 1, 1, 1)  # residual ones, from stride 4
 
 
 class ProjectionConfig(Settings):
@@ -125,9 +132,9 @@ class DecoderConfig(Settings):
 class ModelConfig(Settings):
     width: Width = 256
     heads: Depth = 8
-    backbone: Annotated[ResNetConfig | BottleneckResNetConfig | ESDNetConfig, _BY_KIND] = (
-        ResNetConfig()
-    )
+    backbone: Annotated[
+        ResNetConfig | BottleneckResNetConfig | ESDNetConfig | PlainNetConfig, _BY_KIND
+    ] = ResNetConfig()
     neck: Annotated[ProjectionConfig | TopDownConfig, _BY_KIND] = ProjectionConfig()
     encoder: Annotated[HybridEncoderConfig | SparseEncoderConfig, _BY_KIND] = HybridEncoderConfig()
     queries: Annotated[

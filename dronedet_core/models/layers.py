@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -32,9 +33,24 @@ class ConvNorm(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, False)
         self.norm = norm(outputs)
         self.activation = activation()
+        if isinstance(self.activation, nn.ReLU | nn.SiLU):
+            self.activation.inplace = True  # a fresh map costs a CPU more than the activation does
 
     def forward(self, features: Tensor) -> Tensor:
+        if self.is_affine:
+            return self.activation(self.conv._conv_forward(features, *self.folded()))
         return self.activation(self.norm(self.conv(features)))
+
+    @property
+    def is_affine(self) -> bool:
+        """Outside training, BatchNorm only scales and shifts, which the convolution can do too."""
+        return isinstance(self.norm, nn.BatchNorm2d) and not self.norm.training
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The kernel and bias of one convolution that does the work of both."""
+        norm = cast(Any, self.norm)
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        return self.conv.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.running_mean * scale
 
 
 class MLP(nn.Module):

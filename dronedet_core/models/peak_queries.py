@@ -22,7 +22,7 @@ class PeakQueries(QueryScheme):
     def __init__(self, width: int, heads: int, classes: int, count: int) -> None:
         super().__init__()
         self.count = count
-        self.embed = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True))
         self.classify = rare_class_head(width, classes)
         self.locate = zeroed(nn.Linear(width, 4))
         self.content = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
@@ -53,7 +53,7 @@ class PeakQueries(QueryScheme):
     def _bias_towards(self, others: Tensor, own: Tensor) -> Tensor:  # -> (B, M, own, others)
         own, others = own.mT[..., None], others.mT.contiguous()[:, :, None]  # (B, 4, ...) each
         gap = (others[:, :2] - own[:, :2]).abs() / own[:, 2:]  # in box sides
-        relation = torch.cat([gap.log1p(), others[:, 2:].log() - own[:, 2:].log()], 1)
+        relation = torch.cat([(1 + gap).log(), others[:, 2:].log() - own[:, 2:].log()], 1)
         # The fixed fall-off keeps a frame's many distant queries as silent as they are in a crop.
         falloff = (gap[:, :1] + gap[:, 1:]).clamp(max=80) / 2
         return self.relate(relation.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2) - falloff
@@ -70,4 +70,11 @@ class PeakQueries(QueryScheme):
 def _off_peak(logits: Tensor, grid: Grid) -> Tensor:
     """(B, N, K) -> (B, N, 1): true where one of the 3×3 neighbours on the level scores higher."""
     maps = grid.to_maps(logits.amax(-1, keepdim=True))
-    return to_tokens([level < F.max_pool2d(level, 3, 1, 1) for level in maps])
+    return to_tokens([level < _highest_around(level) for level in maps])
+
+
+def _highest_around(level: Tensor) -> Tensor:
+    """A 3×3 max pool. On one channel, comparing shifted copies is several times quicker."""
+    padded = F.pad(level, (1, 1, 1, 1), value=-torch.inf)
+    rows = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
+    return rows[:, :, :-2].maximum(rows[:, :, 1:-1]).maximum(rows[:, :, 2:])

@@ -9,6 +9,7 @@ from dronedet_core.models.config import (
     MemoryConfig,
     ModelConfig,
     PeakQueriesConfig,
+    PlainNetConfig,
     ProjectionConfig,
     ResNetConfig,
     SalienceQueriesConfig,
@@ -24,6 +25,15 @@ RT_DETR_NANO = ModelConfig(
     encoder=HybridEncoderConfig(repvgg_blocks=2, hidden=96, window=4),
     queries=PeakQueriesConfig(),
     decoder=DecoderConfig(layers=2, hidden=96),
+)
+FAST_DETR = RT_DETR_NANO.changed(
+    {
+        "width": 32,
+        "backbone": PlainNetConfig(),
+        "neck.finest_stride": 4,  # Drone-DETR's P2 is the dearest part, and gains the most
+        "encoder.repvgg_blocks": 1,
+        "queries.count": 150,
+    }
 )
 SALIENCE_DETR = ModelConfig(
     backbone=BottleneckResNetConfig(),
@@ -138,6 +148,7 @@ PRESETS = {
     "salience-detr-nano": SALIENCE_DETR_NANO,
     "gm-detr": ABLATIONS["gm-detr"]["table4-all"],
     "gm-detr-nano": ABLATIONS["gm-detr-nano"]["table4-all"],
+    "fast-detr": FAST_DETR,
 }
 
 

@@ -18,6 +18,12 @@ class RepVGGBlock(nn.Module):
         self.point = ConvNorm(width, width, groups=groups)
 
     def forward(self, features: Tensor) -> Tensor:
+        if self.wide.is_affine:  # the 1×1 kernel then joins the middle of the 3×3 one
+            (wide, wide_bias), (point, point_bias) = self.wide.folded(), self.point.folded()
+            kernel = wide + F.pad(point, (1, 1, 1, 1))
+            return F.silu(
+                self.wide.conv._conv_forward(features, kernel, wide_bias + point_bias), inplace=True
+            )
         return F.silu(self.wide(features) + self.point(features))
 
 

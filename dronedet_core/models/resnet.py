@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dronedet_core.models.backbone import Backbone
@@ -20,7 +19,7 @@ class BasicBlock(nn.Module):
         self.shortcut = ConvNorm(inputs, outputs) if project else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.relu(self.body(features) + self.shortcut(self.pool(features)))
+        return self.body(features).add_(self.shortcut(self.pool(features))).relu_()
 
 
 def resnet_vd(width: int, blocks: Sequence[int], fast_stages: int = 0) -> Backbone:
@@ -46,6 +45,18 @@ def resnet_vd(width: int, blocks: Sequence[int], fast_stages: int = 0) -> Backbo
     return Backbone(stem, stages, widths)
 
 
+def plain_net(widths: Sequence[int], blocks: Sequence[int]) -> Backbone:
+    """For `fast-detr`: few passes over the large maps, where a CPU waits for its memory."""
+    stages = [
+        nn.Sequential(
+            ConvNorm(inputs, outputs, 3, 2, nn.ReLU),
+            *(BasicBlock(outputs, outputs) for _ in range(count)),
+        )
+        for inputs, outputs, count in zip(widths, widths[1:], blocks, strict=False)
+    ]
+    return Backbone(ConvNorm(3, widths[0], 3, 2, nn.ReLU), stages, widths[1:])
+
+
 class Bottleneck(nn.Module):
     def __init__(self, inputs: int, inner: int, stride: int = 1) -> None:
         super().__init__()
@@ -58,7 +69,7 @@ class Bottleneck(nn.Module):
         self.shortcut = ConvNorm(inputs, outputs, 1, stride) if inputs != outputs else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.relu(self.body(features) + self.shortcut(features))
+        return self.body(features).add_(self.shortcut(features)).relu_()
 
 
 def bottleneck_resnet(width: int, blocks: Sequence[int]) -> Backbone:

@@ -16,6 +16,8 @@ from dronedet_core.data.sources import open_dataset
 from dronedet_core.inference.checkpoint import SHIPPED_FOLDER
 from dronedet_core.training.loop import train
 
+RECIPE = {"recipe.batch_size": 12, "recipe.muon_factor": 0}  # what docs/weights.md has scored
+
 
 def main(presets: list[str], steps: int = 3000, out: Path = SHIPPED_FOLDER) -> None:
     # Swarms alone would show no near drone, and too little of the clutter that causes false alarms.
@@ -27,7 +29,9 @@ def main(presets: list[str], steps: int = 3000, out: Path = SHIPPED_FOLDER) -> N
     dataset, validation = simulated_dataset(scenes), open_dataset("sim", "val")
     for preset in presets:
         with TemporaryDirectory() as run:
-            detector = train(dataset, run, preset, validation=validation, steps=steps)
+            detector = train(
+                dataset, run, preset, validation=validation, steps=steps, changes=RECIPE
+            )
         detector.save(out / f"{preset}-sky.safetensors", half=True)
 
 

@@ -107,7 +107,7 @@ def test_continuing_a_run_that_began_at_random_leaves_its_backbone_free(dataset,
     quick_run(dataset, tmp_path / "run", "gm-detr", changes=changes, steps=1)
     plan = make_plan(dataset, None, {}, tmp_path / "run", seed=0)
     assert plan.pretrained == set(plan.model.state_dict())
-    groups = plan.trainer(torch.device("cpu")).optimiser.param_groups
+    groups = plan.trainer(torch.device("cpu")).optimisers[0].param_groups
     assert all(parameter.requires_grad for parameter in plan.model.parameters())
     slow = {p for group in groups if group["full_rate"] < 1e-4 for p in group["params"]}
     samplers = [module for module in plan.model.modules() if isinstance(module, PointSampler)]
@@ -287,7 +287,7 @@ def test_the_moving_average_ramps_up_and_covers_norm_statistics():
 @pytest.mark.parametrize(("pretrained", "rate"), [(True, 1e-5), (False, 1e-4)])
 def test_only_a_pretrained_backbone_learns_slowly_and_norms_never_decay(pretrained, rate):
     model, recipe = Detector.create("rt-detr-nano", ["drone"]).model, RECIPES["rt-detr"]
-    groups = Trainer(Objective(model, recipe, 1, 48), recipe, pretrained).optimiser.param_groups
+    groups = Trainer(Objective(model, recipe, 1, 48), recipe, pretrained).optimisers[0].param_groups
     settings = {p: (g["full_rate"], g["weight_decay"]) for g in groups for p in g["params"]}
     assert settings[model.backbone.stem[0].conv.weight] == pytest.approx((rate, 1e-4))
     assert settings[model.neck.levels[0].norm.weight] == (1e-4, 0)

@@ -21,6 +21,9 @@ class Recipe(Settings):
     mosaic_share: float = Field(default=0.0, ge=0, le=1)  # of steps that join crops in fours
 
     rate: float = Field(default=1e-4, gt=0)
+    muon_factor: float = Field(
+        default=0.0, ge=0
+    )  # on the rate, for hidden layers; 0 is AdamW alone
     pretrained_backbone_factor: float = Field(default=0.1, ge=0)  # on the rate
     freeze_pretrained: bool = False  # a pretrained backbone's norms, stem and first stage
     offset_factor: float = Field(default=1.0, ge=0)  # on the rate of attention's sampling offsets
@@ -69,11 +72,12 @@ RECIPES = {
     "drone-detr": Recipe(epochs=200, batch_size=4, schedule="cosine", floor=0.1),
     "crop": Recipe(
         epochs=None,
-        batch_size=12,
+        batch_size=24,
         augmentation="crops",
         size=None,
         mosaic_share=0.5,
         rate=4e-3,
+        muon_factor=2.0,
         pretrained_backbone_factor=1.0,
         weight_decay=0.02,
         gradient_clip=5.0,

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from dronedet_core.inference.preprocessing import BACKBONE_STRIDE
 from dronedet_core.models.backbone import Backbone
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.memory import MemoryUpdater
+from dronedet_core.training.muon import Muon, suits_muon
 from dronedet_core.training.objective import Objective, check_finite
 from dronedet_core.training.recipes import Recipe
 from dronedet_core.training.targets import Targets
@@ -78,30 +80,35 @@ class Trainer:
         if pretrained_backbone and recipe.freeze_pretrained:
             _freeze_early_layers(objective.model.backbone)
 
-        self.parameters = []
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-        for name, parameter in objective.named_parameters():
+        self.parameters = list(objective.parameters())
+        self.optimisers = self._optimisers(pretrained_backbone)
+
+    def _optimisers(self, pretrained_backbone: bool) -> list[torch.optim.Optimizer]:
+        """AdamW for everything, or for what Muon does not take."""
+        recipe, groups = self.recipe, defaultdict(list)
+        for name, parameter in self.objective.named_parameters():
+            muon = recipe.muon_factor > 0 and suits_muon(name, parameter)
             slow = pretrained_backbone and name.startswith("model.backbone.")
             rate = recipe.rate * (recipe.pretrained_backbone_factor if slow else 1)
             rate *= recipe.offset_factor if ".sampler.offsets." in name else 1
+            rate *= recipe.muon_factor if muon else 1
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0  # not norms and biases
-            groups.setdefault((rate, decay), []).append(parameter)
-            self.parameters.append(parameter)
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": parameters, "full_rate": rate, "weight_decay": decay}
-                for (rate, decay), parameters in groups.items()
-            ],
-            fused=True,
-        )
+            groups[muon, rate, decay].append(parameter)
+        shares: dict[bool, list[dict]] = {False: [], True: []}
+        for (muon, rate, decay), parameters in groups.items():
+            shares[muon].append({"params": parameters, "full_rate": rate, "weight_decay": decay})
+        adam = torch.optim.AdamW(shares[False], fused=True)
+        precision = torch.bfloat16 if self.bf16 else torch.float32
+        return [adam, Muon(shares[True], precision)] if shares[True] else [adam]
 
     def step(self, images: Tensor, targets: Targets, progress: float) -> dict[str, float]:
         """Learn from one batch, `progress` (0 to 1) into the run. Returns the rate and losses."""
         factor = self.recipe.rate_factor(self.steps, progress)
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["full_rate"] * factor
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+            for group in optimiser.param_groups:
+                group["lr"] = group["full_rate"] * factor
 
-        self.optimiser.zero_grad()
         images, batch = self._aligned(images.to(self.device), targets.to(self.device))
         with self.team.together():
             names, losses, memorable = self._backward(images, batch)
@@ -109,7 +116,8 @@ class Trainer:
         losses = self.team.gather(losses).sum(0)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.recipe.gradient_clip, foreach=True)
         check_finite(losses, norm)
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.step()
         self.objective.model.after_step(self.team.gather(memorable))
         self.steps += 1
         self.average.update(self.steps)
@@ -126,9 +134,9 @@ class Trainer:
         if max(height, width) <= coarsest:  # BatchNorm needs two cells, even of a lone image
             width = coarsest + BACKBONE_STRIDE
         margins = (0, width - images.shape[3], 0, height - images.shape[2])
-        return F.pad(images, margins, "replicate") if any(margins) and len(
-            images
-        ) else images, batch
+        if any(margins) and len(images):
+            images = F.pad(images, margins, "replicate")
+        return images, batch
 
     def _backward(self, images: Tensor, batch: Targets) -> tuple[list[str], Tensor, Tensor]:
         """Add up the parts' gradients. Returns the losses' names, their values and new memories."""
@@ -153,19 +161,21 @@ class Trainer:
         """With the number of steps, all that the next step depends on."""
         state = self.models().state_dict()
         for name, parameter in self.objective.named_parameters():
-            moments = self.optimiser.state.get(parameter, {})
-            state |= {f"{kind}:{name}": tensor for kind, tensor in moments.items()}
+            for optimiser in self.optimisers:
+                moments = optimiser.state.get(parameter, {})
+                state |= {f"{kind}:{name}": tensor for kind, tensor in moments.items()}
         return state
 
     def restore(self, state: Weights, steps: int) -> None:
         self.steps = steps
         self.models().load_state_dict({key: state[key] for key in state if ":" not in key})
-        for name, parameter in self.objective.named_parameters():
-            if f"step:{name}" in state:
-                moments = self.optimiser.state[parameter]
-                moments["step"] = state[f"step:{name}"].to(self.device, copy=True)
-                for kind in ("exp_avg", "exp_avg_sq"):  # fused AdamW needs the parameter's layout
-                    moments[kind] = torch.empty_like(parameter).copy_(state[f"{kind}:{name}"])
+        parameters = dict(self.objective.named_parameters())
+        for key in [key for key in state if ":" in key]:
+            kind, name = key.split(":")
+            optimiser = self.optimisers[-1 if kind == "momentum" else 0]
+            like = state[key] if kind == "step" else parameters[name]  # with the same layout
+            restored = torch.empty_like(like, device=self.device).copy_(state[key])
+            optimiser.state[parameters[name]][kind] = restored
 
     def models(self) -> nn.Module:
         return nn.ModuleDict({"live": self.objective, "average": self.average.model})

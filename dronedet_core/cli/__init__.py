@@ -2,6 +2,7 @@
 
 import typer
 
+from dronedet_core.cli.ablate import ablate
 from dronedet_core.cli.console import plain_errors
 from dronedet_core.cli.download import download
 from dronedet_core.cli.evaluate import evaluate
@@ -25,6 +26,7 @@ app.command("eval")(evaluate)
 app.command()(report)
 app.command()(export)
 app.command()(inspect)
+app.command()(ablate)
 app.command()(models)
 app.command()(simulate)
 app.command()(download)

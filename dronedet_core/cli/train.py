@@ -1,14 +1,12 @@
 """`dronedet train`."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from dronedet_core.cli.options import Data, Device, WindowOption
+from dronedet_core.cli.options import Data, Device, WindowOption, parse_settings
 from dronedet_core.data.reading import Polarity
-from dronedet_core.errors import InputError
 
 
 def train(
@@ -56,20 +54,10 @@ def train(
         epochs=epochs,
         seed=seed,
         init=init,
-        changes=dict(map(_parse_setting, settings or [])),
+        changes=parse_settings(settings),
         resume=resume,
         accumulate=accumulate,
         polarity=polarity,
         window=window,
         device=device,
     )
-
-
-def _parse_setting(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as recipe.batch_size=8, and not {text!r}.")
-    try:
-        return key.strip(), json.loads(value)
-    except ValueError:
-        return key.strip(), value.strip()

@@ -87,17 +87,10 @@ def make_plan(
 ) -> Plan:
     """With no `preset`, the model is that of `init`, or else the default."""
     source = Detector.load(init, "cpu") if init and init != IMAGENET else None
-    if preset is None and source:
-        preset, config = source.header.preset, source.header.config
-    else:
-        preset = preset or DEFAULT_MODEL
-        config = named_config(preset)
-    request = all_settings(config, recipe_for(preset, config)).changed(changes)
-    config = ModelConfig(**request.model_dump(exclude={"recipe"}))
-    if request.recipe.augmentation == "crops" and not config.any_size:
-        raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")
-    _refuse_idle(changes, config)
-    recipe, preprocessing = fit_to_data(request.recipe, dataset)
+    inherited = source.header.config if source and preset is None else None
+    preset = preset or (source.header.preset if source else DEFAULT_MODEL)
+    config, recipe = settle(preset, changes, inherited)
+    recipe, preprocessing = fit_to_data(recipe, dataset)
 
     torch.manual_seed(seed)
     model = build_model(config, len(dataset.classes))
@@ -116,6 +109,19 @@ def make_plan(
     # Continuing a run that began at random must not freeze or slow its half-trained backbone.
     general = source is None or source.header.training.get("pretrained_backbone") is True
     return Plan(model, header, recipe, pretrained, whole and general)
+
+
+def settle(
+    preset: str, changes: Mapping[str, Any], config: ModelConfig | None = None
+) -> tuple[ModelConfig, Recipe]:
+    """The preset's settings, or else `config`'s, after `changes`."""
+    config = config or named_config(preset)
+    request = all_settings(config, recipe_for(preset, config)).changed(changes)
+    config = ModelConfig(**request.model_dump(exclude={"recipe"}))
+    if request.recipe.augmentation == "crops" and not config.any_size:
+        raise InputError("Anchors depend on the size of the image, so they cannot learn on crops.")
+    _refuse_idle(changes, config)
+    return config, request.recipe
 
 
 def _refuse_idle(changes: Mapping[str, Any], config: ModelConfig) -> None:

@@ -1,0 +1,67 @@
+"""What a study measured, and its table."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from dronedet_core.settings import Settings
+
+SCORES = ("AP", "AP50", "AP_common", "proposal_AP")
+
+
+class Measured(Settings):
+    """One run's final model, on every validation frame. Scores are from 0 to 1."""
+
+    AP: float
+    AP50: float
+    AP_common: float | None  # None if no class has 50 objects
+    proposal_AP: float  # before the decoder
+    parameters: int
+    gflops: float  # for one frame of the usual size
+    milliseconds: float  # the median, from pixels to boxes
+    training_seconds: float
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    name: str
+    data: str
+    simulated: bool
+    steps: int
+    rows: dict[str, list[Measured]]  # for each row, seeds 0, 1 and so on
+
+    @property
+    def measure(self) -> str:
+        """AP_common is steadier, where there is one."""
+        return "AP" if next(iter(self.rows.values()))[0].AP_common is None else "AP_common"
+
+    @property
+    def caption(self) -> str:
+        seeds = len(next(iter(self.rows.values())))
+        data = f"{self.data}{' (simulated)' * self.simulated}"
+        return f"{self.name} on {data}: {self.steps:,} steps, {seeds} seed{'s' * (seeds > 1)}"
+
+    def points(self, row: str, score: str) -> list[float]:
+        """Out of 100, for each seed."""
+        values = (getattr(run, score) for run in self.rows[row])
+        return [100 * value for value in values if value is not None]
+
+    def table(self) -> str:
+        """Markdown, lined up for a terminal."""
+        lines = [["Row", *SCORES, "M parameters", "GFLOPs", "ms a frame"]]
+        for name, runs in self.rows.items():
+            lines.append([name, *(_mean_and_range(self.points(name, each)) for each in SCORES)])
+            time = fmean(run.milliseconds for run in runs)
+            lines[-1] += [f"{runs[0].parameters / 1e6:.2f}", f"{runs[0].gflops:.1f}", f"{time:.0f}"]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        table = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        advice = "With one seed, the size of chance differences is unknown."
+        if len(next(iter(self.rows.values()))) > 1:
+            advice = "Brackets hold the range over seeds. A difference within it may be chance."
+        return f"{self.caption}\n\n{table}\n\n{advice}\n"
+
+
+def _mean_and_range(points: list[float]) -> str:
+    if not points:
+        return "n/a"
+    return f"{fmean(points):.1f}" + f" [{min(points):.1f}, {max(points):.1f}]" * (len(points) > 1)

@@ -1,0 +1,102 @@
+"""`dronedet ablate`."""
+
+import csv
+
+import pytest
+from scenes import write_coco
+
+from dronedet_core import Detector
+from dronedet_core.analysis.scores import score
+from dronedet_core.data.sources import open_dataset
+from dronedet_core.errors import InputError
+from dronedet_core.models.presets import ABLATIONS, named_config
+from dronedet_core.training import ablation
+from dronedet_core.training.plan import settle
+from dronedet_core.training.studies import STUDIES, named_study
+from dronedet_core.training.trainer import Trainer
+
+SMALL = {"recipe.batch_size": 2, "recipe.size": 64}
+
+
+@pytest.fixture
+def data(tmp_path):
+    write_coco(tmp_path / "data", 2, "val.json", first_seed=50)
+    return write_coco(tmp_path / "data").parent
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The images of every step that is taken."""
+    seen, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *a: seen.append(a[1]) or step(*a))
+    return seen
+
+
+def run(study, data, out, **options):
+    sets = [open_dataset(data, split) for split in ("train", "val")]
+    return ablation.run_study(study, *sets, out, 2, **options)
+
+
+@pytest.mark.parametrize("size", ["nano", "paper"])
+def test_the_studies_hold_every_row_and_give_each_the_same_recipe(size):
+    studies = [named_study(name, size) for name in STUDIES]
+    presets = [name for name in ABLATIONS if name.endswith("-nano") == (size == "nano")]
+    models = {row.model for study in studies for row in study.rows}
+    configs = {config for preset in presets for config in ABLATIONS[preset].values()}
+    assert set(map(named_config, models)) == configs
+    assert len(models) == len(configs)  # a row of two tables has one name, and so one run
+    for study in studies:
+        assert len({settle(row.model, row.changes)[1] for row in study.rows}) == 1
+
+
+def test_rows_see_the_same_batches_and_are_never_run_twice(data, tmp_path, batches):
+    first = named_study("fast-detr", changes=SMALL, variants=[{"decoder.layers": 1}])
+    results = run(first, data, tmp_path / "out")
+    assert len(batches) == 4 and batches[0].equal(batches[2]) and batches[1].equal(batches[3])
+    whole, shallow = (runs[0] for runs in results.rows.values())
+    assert whole.parameters > shallow.parameters and whole.gflops > shallow.gflops
+
+    second = named_study("fast-detr", changes=SMALL, variants=[{"width": 32}])
+    assert run(second, data, tmp_path / "out").rows["as it is"] == [whole]
+    assert len(batches) == 6
+    assert len(list((tmp_path / "out").glob("*.csv"))) == 2
+
+
+def test_a_stopped_study_goes_on_and_other_data_is_refused(data, tmp_path, batches, monkeypatch):
+    study = named_study("fast-detr", changes=SMALL, variants=[{"decoder.layers": 1}])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ablation, "measure", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        run(study, data, tmp_path / "out")
+    run(study, data, tmp_path / "out")
+    assert len(batches) == 4
+    write_coco(data, 3, "val.json", first_seed=60)
+    with pytest.raises(InputError, match="other validation data"):
+        run(study, data, tmp_path / "out")
+
+
+def test_a_slip_in_the_last_row_costs_no_training(data, tmp_path, batches):
+    with pytest.raises(InputError, match="no setting"):
+        run(named_study("fast-detr", variants=[{"decoder.lairs": 1}]), data, tmp_path / "out")
+    with pytest.raises(InputError, match="gm-table4"):
+        named_study("table9")
+    assert not batches and not (tmp_path / "out").exists()
+
+
+def test_the_command_writes_what_eval_gives(data, tmp_path, dronedet):
+    settings = " ".join(f"--set={key}={value}" for key, value in SMALL.items())
+    out, row = tmp_path / "out", "decoder.layers=1"
+    status, shown, _ = dronedet(
+        f"ablate fast-detr data --out out --steps 50 --seeds 2 --row {row} {settings}"
+    )
+    assert status == 0
+    (table,) = out.glob("*.csv")
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [(each["row"], each["seed"]) for each in rows] == [
+        (name, seed) for name in ("as it is", row) for seed in "01"
+    ]
+    folder = out / "runs" / named_study("fast-detr", "nano", SMALL, [{}]).rows[0].folder_name(50, 1)
+    detector, val = Detector.load(folder), open_dataset(data)
+    found = [detector.predict(frame.read(), 0.001) for frame in val.frames]
+    assert float(rows[1]["AP50"]) == score(found, val)["AP50"] > 0
+    assert "2 seeds" in shown and shown.strip() == table.with_suffix(".md").read_text().strip()
+    assert table.with_suffix(".png").stat().st_size

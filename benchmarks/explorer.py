@@ -181,7 +181,7 @@ def soak(bench: Bench) -> None:
 def take_screenshots(bench: Bench, folder: Path, dark: bool) -> None:
     def fill_errors() -> None:
         analyse(page)
-        page.locator("#errors-crops .tile").first.click()
+        page.locator("#errors-crops .tile img").first.click()
 
     def fill_video() -> None:
         if not bench.data:

@@ -9,6 +9,7 @@ import tempfile
 import weakref
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.unlabelled import open_labelled_or_not
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import shipped_weights
-from dronedet_explorer import cli, sources, uploads
+from dronedet_explorer import actions, cli, sources, uploads
 from dronedet_explorer.downloads import file_name
 from dronedet_explorer.notices import UNEXPECTED, alert, for_visitors
 from dronedet_explorer.shelf import OPENING_PAIR, Shelf
@@ -155,6 +156,14 @@ def test_a_spot_belongs_to_its_image_and_outlasts_a_late_redraw_of_another(shelf
 def test_an_image_number_out_of_range_gets_a_sentence(shelf, number):
     with pytest.raises(InputError, match="from 1 to 2"):
         _ = Now(Visit(shelf), replace(opening_choices(shelf), number=number)).subject
+
+
+@pytest.mark.parametrize(("second", "opening"), [("DRONE", 2), ("kite", 1)])
+def test_a_source_opens_on_a_drone_or_else_on_any_object(tmp_path, second, opening):
+    labels = coco(*(image(tmp_path / f"{n}.png").name for n in range(3)))
+    labels["categories"] = [{"id": 1, "name": "bird"}, {"id": 2, "name": second}]
+    labels["annotations"] = [{"image_id": n, "category_id": n, "bbox": [1] * 4} for n in (1, 2)]
+    assert Source.of(open_labelled_or_not(text(tmp_path / "val.json", labels))).opening == opening
 
 
 def test_an_empty_data_set_is_refused():
@@ -307,3 +316,30 @@ def test_a_port_in_use_gets_one_sentence(monkeypatch):
         port = taken.getsockname()[1]
         said = refusal(monkeypatch, f"--port={port}")
     assert said == f"Port {port} is in use or reserved; choose another --port."
+
+
+def test_a_frame_past_the_explorers_limit_is_refused_from_its_header(tmp_path):
+    (huge := tmp_path / "huge.pgm").write_bytes(b"P5 6000 5000 255\n")
+    refusal = r"^huge\.pgm is 6000×5000, over the explorer's limit of 25,000,000 pixels"
+    with pytest.raises(InputError, match=refusal):
+        open_upload([huge], None)
+    source = open_upload([huge, image(tmp_path / "small.png")], None).source
+    large, small = source.dataset.frames
+    assert source.opening == 1 and small.read().shape[:2] == (48, 64)
+    with pytest.raises(InputError, match=refusal):
+        large.read()
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"polarity": "black-hot"}, {"rule": "iou"}, {"threshold_a": 0.9}]
+)
+def test_equalising_moves_no_threshold_once_its_choices_have_changed(change, monkeypatch):
+    monkeypatch.setattr(actions, "EQUALISING_FRAMES", 1)
+    visit = Visit(Shelf())
+    choices = opening_choices(visit.shelf)
+    job = actions._equalise(SimpleNamespace(threshold_b="B"), Now(visit, choices))
+    next(job)
+    visit.choices = replace(choices, **change)
+    with pytest.raises(StopIteration) as end:
+        next(job)
+    assert (end.value.value is None) == bool(change)

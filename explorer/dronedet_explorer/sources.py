@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import overload
+from typing import NoReturn, overload
 from weakref import WeakKeyDictionary
 
 from dronedet_core.analysis.comparison import Contender
@@ -19,6 +19,7 @@ from dronedet_core.inference.detections import Detections
 
 SCENES, CLIP_FRAMES = 40, 60
 OPENING_SCENE = 15
+MOST_FRAME_PIXELS = 25_000_000  # each visitor holds a frame, and two traces of all its tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,21 @@ class Source:
 
     @classmethod
     def of(cls, dataset: Dataset, name: str | None = None) -> "Source":
-        """It opens on the first readable frame with something to find in it, if there is one."""
+        """It opens on the first readable frame with a drone in it, or else with any object."""
         if not dataset.frames:
             raise InputError(f"{dataset.name} lists no images.")
-        ranks = [(bool(frame.problem), not len(frame.objects)) for frame in dataset.frames]
+        if large := [frame for frame in dataset.frames if _is_too_large(frame)]:
+            if len(large) == len(dataset.frames):
+                _refuse(large[0])
+            frames = [
+                _refused(frame) if _is_too_large(frame) else frame for frame in dataset.frames
+            ]
+            dataset = replace(dataset, frames=frames)
+        drone = next((n for n, each in enumerate(dataset.classes) if each.key == "drone"), -1)
+        ranks = [
+            (bool(frame.problem), drone not in frame.objects.labels, not len(frame.objects))
+            for frame in dataset.frames
+        ]
         return cls(name or dataset.name, dataset, ranks.index(min(ranks)))
 
     def results(self, contender: Contender) -> dict:
@@ -57,6 +69,26 @@ class Source:
             if wanted in frames[index := (after + step) % len(frames)].name.casefold():
                 return index
         raise InputError(f"No image of {self.name} has “{words.strip()}” in its name.")
+
+
+def _is_too_large(frame: Frame) -> bool:
+    return frame.width * frame.height > MOST_FRAME_PIXELS
+
+
+def _over_the_limit(frame: Frame) -> str:
+    return (
+        f"{frame.name} is {frame.width}×{frame.height}, over the explorer's limit of "
+        f"{MOST_FRAME_PIXELS:,} pixels; use dronedet predict."
+    )
+
+
+def _refuse(frame: Frame, reading: Reading | None = None) -> NoReturn:
+    raise InputError(_over_the_limit(frame))
+
+
+def _refused(frame: Frame) -> Frame:
+    """It keeps its place in the set, as any other unreadable frame does."""
+    return replace(frame, read=partial(_refuse, frame), problem=_over_the_limit(frame))
 
 
 class _Unmade(Sequence[Frame]):

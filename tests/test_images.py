@@ -11,6 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from scenes import spots
 
+from dronedet_core.data.image_files import opened
 from dronedet_core.data.images import (
     find_images,
     image_size,
@@ -181,6 +182,12 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 9500 9000 255\n")
     with pytest.raises(InputError, match="9500×9000, over the limit"):
         read_image(tmp_path / "huge.pgm")
+
+
+def test_an_image_of_80_million_pixels_opens(tmp_path):
+    (tmp_path / "large.pgm").write_bytes(b"P5 10000 8000 255\n")
+    with opened(tmp_path / "large.pgm") as image:
+        assert image.size == (10000, 8000)
 
 
 def test_a_float_tiff_with_a_nan(tmp_path):

@@ -138,6 +138,17 @@ def test_a_black_hot_video_with_no_labels(dronedet, browser, tmp_path):
         assert not page.locator("#charts, #worst").count()
 
 
+def test_a_checkpoints_polarity_is_the_default(dronedet, tmp_path):
+    detector = Detector.load(MODELS[1])
+    detector.header = detector.header.model_copy(update={"training": {"polarity": "black-hot"}})
+    detector.save(tmp_path / "dark.safetensors")
+    Image.new("L", (64, 48)).save(tmp_path / "a.png")
+    for flag, dark in (("", True), ("--polarity white-hot", False)):
+        status, _, said = dronedet(f"report {MODELS[0]} dark.safetensors a.png {flag}")
+        assert status == 0 and ("learned from black-hot" in said) == dark
+        assert ("read as black-hot" in (tmp_path / "report.html").read_text()) == dark
+
+
 def test_only_an_earlier_report_is_replaced(dronedet, tmp_path, saved):
     (tmp_path / "index.html").write_text("<p>mine</p>")
     (tmp_path / "folder.html").mkdir()

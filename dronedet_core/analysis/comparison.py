@@ -3,6 +3,7 @@
 import copy
 import time
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from dronedet_core.analysis.matching import Matches, Rule, match
 from dronedet_core.analysis.pairing import Paired, pair_detections, pair_objects
 from dronedet_core.data.dataset import Dataset, Frame
 from dronedet_core.data.images import Pixels, read_image
-from dronedet_core.data.reading import AS_IS, Reading
+from dronedet_core.data.reading import AS_IS, Polarity, Reading, Window
 from dronedet_core.errors import known_as
 from dronedet_core.inference.detections import SCORING_THRESHOLD, Detections
 from dronedet_core.inference.detector import Detector
@@ -180,3 +181,12 @@ def open_contender(
         return SavedResults(name or path.absolute().name, path, first_class)
     detector = Detector.load(checkpoint, device)
     return Model(name or detector.name, detector)
+
+
+def shared_reading(
+    contenders: Sequence[Contender], polarity: Polarity | None, window: Window | None
+) -> Reading:
+    """Both sides see the same pixels, so one that learned from black-hot decides for both."""
+    models = (each for each in contenders if isinstance(each, Model))
+    chosen = [model.detector.choose_reading(polarity, window).polarity for model in models]
+    return Reading("black-hot" if "black-hot" in chosen else polarity or "white-hot", window)

@@ -16,7 +16,7 @@ from dronedet_core.analysis.why_missed import (
     SPOT_CLASSES,
     SPOT_SIDE,
     Explanation,
-    Step,
+    Guess,
     spot_frame,
     steps_of,
     why_missed,
@@ -61,7 +61,8 @@ class Answer:
     cause: str  # a miss's verdict or a false alarm's kind, where known
     sentence: str
     box: tuple[float, ...]  # xyxy: what was asked about
-    steps: tuple[Step, ...] = ()  # of the query that it speaks of
+    query: int | None = None  # the one that it speaks of
+    steps: tuple[Guess, ...] = ()  # of that query
     explanation: Explanation | None = None
 
     @property
@@ -85,8 +86,8 @@ def answer(comparison: Comparison, side: Side, question: Question) -> Answer:
         labels = subject.frame, subject.dataset.classes, question.object
         why = why_missed(trace, *labels, side.threshold, comparison.rule)
     if why.verdict is Verdict.FOUND:
-        return Answer("found", "", why.sentence, why.box, why.steps, why)
-    return Answer("missed", why.verdict, why.sentence, why.box, why.steps, why)
+        return Answer("found", "", why.sentence, why.box, why.query, why.steps, why)
+    return Answer("missed", why.verdict, why.sentence, why.box, why.query, why.steps, why)
 
 
 def cures_for(comparison: Comparison, side: Side, question: Question) -> list[Attempt]:
@@ -127,13 +128,13 @@ def _about_false_alarm(comparison: Comparison, side: Side, box: tuple[float, ...
     ious = _ious(np.reshape([each.box for each in alarms], (-1, 4)), box)
     if not (ious >= NEAR).any():
         return None
-    alarm, steps = alarms[ious.argmax()], tuple[Step, ...]()
+    alarm, query, steps = alarms[ious.argmax()], None, tuple[Guess, ...]()
     if trace := side.run.trace:
         query = side.found.queries[alarm.detection].item()
         steps = steps_of(paths_of(trace, [np.array([query])]), query, np.array(alarm.box))
     story = _FALSE_ALARMS[alarm.kind].format(name=alarm.name, true=alarm.true_name)
     sentence = f"This box scores {alarm.score:.2f}. It {story}."
-    return Answer("false alarm", alarm.kind, sentence, alarm.box, steps)
+    return Answer("false alarm", alarm.kind, sentence, alarm.box, query, steps)
 
 
 def _about_nothing(side: Side, box: tuple[float, ...]) -> Answer:

@@ -19,7 +19,7 @@ SPOT_SIDE = 12  # pixels: a small drone, and the play in a click
 
 
 @dataclass(frozen=True)
-class Step:
+class Guess:
     """A query's opinion at one stage."""
 
     stage: str
@@ -37,7 +37,7 @@ class Explanation:
     size: tuple[float, float] | None  # its width and height; unknown for a clicked spot
     contrast: float  # see `local_contrast`
     query: int | None
-    steps: tuple[Step, ...]  # of that query; none if there is none
+    steps: tuple[Guess, ...]  # of that query; none if there is none
     token_score: float  # of the best token on the target
     token_rank: int  # from 1, among `token_count`
     token_count: int
@@ -115,12 +115,12 @@ def explain(evidence: Evidence, index: int, threshold: float, rule: Rule = "iou"
     )
 
 
-def steps_of(paths: Paths, query: int, target: np.ndarray) -> tuple[Step, ...]:
+def steps_of(paths: Paths, query: int, target: np.ndarray) -> tuple[Guess, ...]:
     row = np.searchsorted(paths.queries, query)
     boxes, stages = paths.boxes[row], np.arange(paths.boxes.shape[1])
     ious = Overlaps.of(boxes, target[None], stages, np.zeros_like(stages)).iou
     return tuple(
-        Step(
+        Guess(
             f"decoder layer {stage}" if stage else "proposal",
             tuple(boxes[stage].tolist()),
             float(paths.scores[row, stage]),
@@ -140,7 +140,7 @@ def _passed_over(evidence: Evidence, index: int) -> str:
 
 
 def _story(
-    verdict: Verdict, end: Step, evidence: Evidence, index: int, threshold: float, rule: Rule
+    verdict: Verdict, end: Guess, evidence: Evidence, index: int, threshold: float, rule: Rule
 ) -> str:
     truth, box = evidence.boxes[index], np.array(end.box)
     away = np.hypot(*(box[:2] + box[2:] - truth[:2] - truth[2:]) / 2)

@@ -7,8 +7,7 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import Device, PolarityOption, WindowOption
-from dronedet_core.data.reading import Reading
+from dronedet_core.cli.options import CheckpointPolarity, Device, WindowOption
 from dronedet_core.errors import InputError
 
 _Side = Annotated[str, Argument(help="A checkpoint, or saved results.")]
@@ -34,12 +33,12 @@ def report(
         int | None,
         Option(min=0, max=1, help="Whether saved results count classes from 0 or from 1."),
     ] = None,
-    polarity: PolarityOption = "white-hot",
+    polarity: CheckpointPolarity = None,
     window: WindowOption = None,
     device: Device = None,
 ) -> None:
     """Compare two detectors in one HTML file that opens offline."""
-    from dronedet_core.analysis.comparison import SavedResults, open_contender
+    from dronedet_core.analysis.comparison import SavedResults, open_contender, shared_reading
     from dronedet_core.analysis.survey import Survey
     from dronedet_core.data.unlabelled import open_labelled_or_not
     from dronedet_core.files import replacing
@@ -47,8 +46,8 @@ def report(
     from dronedet_core.outputs.set_detections import cover
 
     check_destination(out)
-    reading = Reading(polarity, window)
     contenders = [open_contender(each, None, device, first_class) for each in (a, b)]
+    reading = shared_reading(contenders, polarity, window)
     dataset = open_labelled_or_not(data)
     for contender in contenders:
         if isinstance(contender, SavedResults):

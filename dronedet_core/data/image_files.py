@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from dronedet_core.errors import InputError
 
-MOST_PIXELS = 25_000_000
+MOST_PIXELS = 80_000_000
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, LookupError, OverflowError)
 

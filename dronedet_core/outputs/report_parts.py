@@ -10,6 +10,7 @@ from dronedet_core.analysis.comparison import Comparison
 from dronedet_core.analysis.error_kinds import MISS
 from dronedet_core.analysis.error_list import Errors
 from dronedet_core.analysis.findings import LOSSES, Findings, Record
+from dronedet_core.analysis.matching import RULE_NAMES
 from dronedet_core.data.images import Pixels
 from dronedet_core.plots.crops import data_uri, draw_crop
 from dronedet_core.plots.error_charts import VIEWS, draw_cures, draw_recall_by_clip
@@ -132,6 +133,7 @@ def side_by_side(comparison: Comparison, colours: Colours) -> Group:
         marked, labelled = side_marks(comparison, side), comparison.subject.labelled
         counts = [f"{len(own)} {mark.name}" for mark, own in marked.items() if labelled or len(own)]
         caption = f"{side.letter}: {', '.join(counts) or 'nothing detected'}"
+        caption += f" by {RULE_NAMES[comparison.rule]}" * labelled
         figures.append(Figure(data_uri(picture, photograph=True), caption))
     return Group(comparison.subject.frame.name, figures)
 

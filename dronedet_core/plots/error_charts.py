@@ -155,7 +155,7 @@ class ErrorChart:
 
 
 @dataclass(frozen=True)
-class View:
+class ChartView:
     """Charts that are read together."""
 
     reading: str
@@ -163,14 +163,14 @@ class View:
 
 
 VIEWS = {
-    "AP": View(
+    "AP": ChartView(
         "AP, from 0 to 100, sums up all thresholds; the longest bar of AP lost is the kind of "
         "error most worth fixing.",
         tuple(
             ErrorChart(each, False) for each in (draw_ap_by_class, draw_ap_by_size, draw_ap_lost)
         ),
     ),
-    "Curves": View(
+    "Curves": ChartView(
         "The higher curve is the better model; on the middle chart a dot marks each side's "
         "threshold, and on the last its best F1.",
         (
@@ -179,17 +179,17 @@ VIEWS = {
             ErrorChart(draw_f1, False),
         ),
     ),
-    "Recall": View(
+    "Recall": ChartView(
         "Each bar is the share of a group's objects that is found at that side's threshold; short "
         "bars show where a model is blind.",
         tuple(map(ErrorChart, (draw_recall_by_size, draw_recall_by_contrast, draw_recall_by_clip))),
     ),
-    "Confusion": View(
+    "Confusion": ChartView(
         "Each row is a true class and each column what the model called it; the last row holds "
         "false alarms, and the last column misses.",
         tuple(ErrorChart(partial(draw_confusion, side=side)) for side in (0, 1)),
     ),
-    "Causes": View(
+    "Causes": ChartView(
         "Each miss counts at the first stage that lost it, and under every cure that finds it; a "
         "cure may also lose other objects or raise false alarms.",
         (ErrorChart(draw_stages), ErrorChart(draw_cures)),

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import gradio as gr
@@ -16,11 +17,11 @@ from dronedet_core.data import download
 from dronedet_core.data.dataset import spread_indices
 from dronedet_core.errors import InputError
 from dronedet_explorer.controls import Controls
-from dronedet_explorer.notices import tell as tell
+from dronedet_explorer.notices import Progress, tell
 from dronedet_explorer.shelf import renumbered, sample_name, unused_name
 from dronedet_explorer.uploads import open_upload
 from dronedet_explorer.visit import Now, Visit
-from dronedet_explorer.wiring import QUIET, Go, Job, Progress, Shown, Wiring
+from dronedet_explorer.wiring import QUIET, Go, Job, Shown, Wiring
 
 MOST_KEPT = 4  # uploaded sources, and uploaded models, for each visitor
 EQUALISING_FRAMES = 40
@@ -145,8 +146,10 @@ def _equalise(controls: Controls, now: Now) -> Job:
         raise InputError("None of the images that were tried can be read.")
     a, b = (side.analysis for side in findings.sides)
     latest = now.visit.choices or now.choices
-    if (latest.source, latest.model_b) != (now.choices.source, now.choices.model_b):
-        return None  # the threshold would land on another model
+    aim = attrgetter("basis", "rule", "threshold_a")
+    if aim(latest) != aim(now.choices):
+        tell("The choices changed meanwhile, so B's threshold is left as it is.")
+        return None
     wanted = a.counts(now.thresholds[0]).false_per_frame
     threshold = b.threshold_for(wanted)
     reached = b.counts(threshold).false_per_frame

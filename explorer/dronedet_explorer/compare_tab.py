@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dronedet_core.analysis.comparison import Comparison
+from dronedet_core.analysis.matching import RULE_NAMES
 from dronedet_core.plots.lens import Colours, Point
 from dronedet_core.plots.side_by_side import (
     OUTCOME_MARKS,
@@ -68,6 +69,7 @@ def _strip(comparison: Comparison, colours: Colours) -> str:
         for outcome, mark in OUTCOME_MARKS.items()
         if comparison.subject.labelled or outcome != "neither"
     )
+    key += f"<small>by {RULE_NAMES[comparison.rule]}</small>"
     tiles = []
     for each in paired[:MOST_CROPS]:
         left, top, right, bottom = each.box

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from html import escape
+from weakref import WeakKeyDictionary
 
-from dronedet_core.analysis.comparison import Comparison, Side
+from dronedet_core.analysis.comparison import Comparison, Run, Side
 from dronedet_core.analysis.cures import Attempt
 from dronedet_core.analysis.findings import Findings
 from dronedet_core.analysis.inquiry import Question, answer, cures_for
@@ -27,6 +28,7 @@ class Desk:
     _topic: object = None
     _cures: dict[tuple[str, float], list[Attempt]] = field(default_factory=dict)
     _waiting: tuple[Comparison, Question] | None = None  # for its cures
+    _named: WeakKeyDictionary[Run, int] = field(default_factory=WeakKeyDictionary)
 
     @staticmethod
     def of(now: Now) -> "Desk":
@@ -68,10 +70,18 @@ class Desk:
             self._topic, self._cures = topic, {}
             self._waiting = (comparison, question) if any(a.curable for a in answers) else None
         cards = [f'<p class="asked">{escape(errors_cards.asked(comparison, question))}</p>']
+        self._named.clear()
         for side, said in zip(comparison.sides, answers, strict=True):
+            if said.query is not None:
+                self._named[side.run] = said.query
             cures = self._told(side) if said.curable else ""
             cards.append(errors_cards.card(comparison, side, said, cures, now.choices.colours))
         return "".join(cards), new and self._waiting is not None
+
+    def query_named(self, now: Now, side: Side) -> int | None:
+        """The query on a side's card, for as long as the visitor stays on that spot."""
+        stays = self.opened and self.opened[1].spot == now.visit.spot
+        return self._named.get(side.run) if stays else None
 
     def ask_again(self, now: Now) -> None:
         """Have `try_cures` use the present thresholds."""

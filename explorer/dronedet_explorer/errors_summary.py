@@ -8,10 +8,10 @@ from dronedet_core.analysis.findings import Findings, Record
 from dronedet_core.analysis.survey import carry_on
 from dronedet_core.plots.marks import FALSE, FOUND, MISSED
 from dronedet_explorer.errors_desk import Desk, surveys_of
-from dronedet_explorer.notices import for_visitors
+from dronedet_explorer.notices import Progress, for_visitors
 from dronedet_explorer.parts import count
 from dronedet_explorer.visit import Now
-from dronedet_explorer.wiring import Job, Progress
+from dronedet_explorer.wiring import Job
 
 MOST_NAMED = 20
 

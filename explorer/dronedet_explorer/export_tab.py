@@ -14,10 +14,10 @@ from dronedet_core.plots.side_by_side import draw_side
 from dronedet_explorer.compare_tab import draw_sides
 from dronedet_explorer.controls import switch
 from dronedet_explorer.downloads import add_saver, file_name, frame_stem, saving
-from dronedet_explorer.notices import tell
+from dronedet_explorer.notices import Progress, tell
 from dronedet_explorer.parts import add_panels, add_words, parts_of, sentence
 from dronedet_explorer.visit import Now
-from dronedet_explorer.wiring import Go, Job, Progress, Shown, Wiring
+from dronedet_explorer.wiring import Go, Job, Shown, Wiring
 
 _TABLES = {"COCO JSON": "json", "CSV": "csv"}
 

@@ -13,6 +13,7 @@ from dronedet_core.analysis.query_choice import best_query, counterpart, place_o
 from dronedet_core.analysis.steps import Step, queries_shown
 from dronedet_core.plots.lens import Point
 from dronedet_core.plots.painter import Look, query_radius
+from dronedet_explorer.errors_desk import Desk
 from dronedet_explorer.visit import Now
 from dronedet_explorer.wiring import Go, Shown
 
@@ -39,8 +40,13 @@ def looks(now: Now) -> list[Look]:
         return [Look(now.subject, side, lens=lens) for side in sides]
     trace = lead.run.trace
     lens = replace(lens, spot=lens.spot or place_of(trace, query))
-    queries = [counterpart(trace, query, s.run.trace) if s.run.trace else 0 for s in sides]
-    return [Look(now.subject, *each, lens) for each in zip(sides, queries, strict=True)]
+
+    def followed(side: Side) -> int:
+        if (named := Desk.of(now).query_named(now, side)) is not None:
+            return named
+        return counterpart(trace, query, side.run.trace) if side.run.trace else 0
+
+    return [Look(now.subject, side, followed(side), lens) for side in sides]
 
 
 def follow(now: Now, side: Side, query: int) -> Go:

@@ -61,8 +61,9 @@ def alert(error: Exception) -> str:
     return f'<p role="alert" data-stamp="{time.monotonic_ns()}">{escape(words)}</p>'
 
 
-def progress_bar(progress: Progress) -> str:
+def progress_bar(progress: Progress, outdated: bool = False) -> str:
+    words = progress.words + " (for the earlier choice)" * outdated
     return (
         f'<p class="working" role="status"><progress value="{progress.done}" '
-        f'max="{progress.total}"></progress> {escape(progress.words)}</p>'
+        f'max="{progress.total}"></progress> {escape(words)}</p>'
     )

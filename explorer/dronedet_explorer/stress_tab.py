@@ -15,9 +15,10 @@ from dronedet_core.errors import InputError
 from dronedet_core.plots.lens import Point
 from dronedet_explorer.controls import ZOOMS, switch
 from dronedet_explorer.counts import counts
+from dronedet_explorer.notices import Progress
 from dronedet_explorer.parts import add_panels, add_picture, add_words, parts_of, sentence
 from dronedet_explorer.visit import Now
-from dronedet_explorer.wiring import Go, Job, Progress, Shown, Wiring
+from dronedet_explorer.wiring import Go, Job, Shown, Wiring
 
 if TYPE_CHECKING:
     from dronedet_core.plots.stress_charts import SideCurves
@@ -68,7 +69,7 @@ def add_stress_tab(wiring: Wiring) -> None:
             else:
                 shown[panel.words] = f'<div class="counts">{_NOT_RERUN}</div>'
                 shown[panel.picture] = draw_unrun(comparison.subject, clean, stress, lens)
-        words = "Both models run again on the changed image; click it to magnify a spot."
+        words = "Each model runs again on the changed image; click it to magnify a spot."
         if stress.distance > 1:
             words = "Distance shrinks the scene, and boxes in the filling around it are ignored."
         return shown | {reading: sentence(words, _without_stress(now.comparison))}
@@ -201,7 +202,8 @@ def _without_stress(clean: Comparison) -> str:
             return f"{side.letter} finds {matches.found.sum()} with {matches.false.sum()} false"
         return f"{side.letter} detects {len(side.found)}"
 
-    return f"Without stress, {', and '.join(map(found, clean.sides))}."
+    rule = f", by {RULE_NAMES[clean.rule]}" * clean.subject.labelled
+    return f"Without stress, {', and '.join(map(found, clean.sides))}{rule}."
 
 
 def _about_curves(now: Now) -> str:

@@ -10,12 +10,13 @@ import gradio as gr
 
 from dronedet_core.analysis.footage import Footage
 from dronedet_core.errors import InputError
-from dronedet_core.outputs.paired_clips import Look, PairedClips
+from dronedet_core.outputs.paired_clips import PairedClips, Recipe
 from dronedet_core.plots.lens import Point
+from dronedet_explorer.notices import Progress
 from dronedet_explorer.parts import add_picture, add_words, sentence
 from dronedet_explorer.player import add_player, player, served_folder
 from dronedet_explorer.visit import Now
-from dronedet_explorer.wiring import Go, Job, Progress, Shown, Wiring
+from dronedet_explorer.wiring import Go, Job, Shown, Wiring
 
 SIMULATED_CLIP = "Simulated clip"
 
@@ -35,17 +36,17 @@ def add_video_tab(wiring: Wiring) -> None:
         if (footage := _footage(now)) is None:
             now.visit.drawn.pop(screens, None)
             return {screens: _no_clip(now), about: "", plot: None, reading: ""}
-        look, clips = _look(now), _clips(now, footage)
+        recipe, clips = _recipe(now), _clips(now, footage)
         sides = [
             SideCounts(letter, f"{letter}: {each.title} · threshold {at:g}", footage.counts(k, at))
             for letter, each, at, k in zip(
-                "AB", look.contenders, look.thresholds, _known(now), strict=True
+                "AB", recipe.contenders, recipe.thresholds, _known(now), strict=True
             )
         ]
         shown: Shown = {
             plot: draw_counts(footage, sides, footage.positions[now.subject.index]),
-            start: gr.update(value=_next_step(clips, look)),
-            about: _about(footage, clips, look),
+            start: gr.update(value=_next_step(clips, recipe)),
+            about: _about(footage, clips, recipe),
             reading: sentence(
                 "A jump in a line marks a frame worth a look: click there, or pause and press "
                 "Inspect this frame, to open its original pixels in the other tabs."
@@ -99,8 +100,10 @@ def _clips(now: Now, footage: Footage) -> PairedClips | None:
     return clips if clips and clips.footage is footage else None
 
 
-def _look(now: Now) -> Look:
-    return Look(now.contenders, now.thresholds, now.choices.rule, now.choices.colours, now.reading)
+def _recipe(now: Now) -> Recipe:
+    return Recipe(
+        now.contenders, now.thresholds, now.choices.rule, now.choices.colours, now.reading
+    )
 
 
 def _known(now: Now) -> list[dict]:
@@ -110,7 +113,7 @@ def _known(now: Now) -> list[dict]:
 def _annotate(now: Now) -> Job:
     if (footage := _footage(now)) is None:
         raise InputError("This image is not part of a clip.")
-    kept, clips = _kept(now), PairedClips(footage, _look(now), served_folder())
+    kept, clips = _kept(now), PairedClips(footage, _recipe(now), served_folder())
     weakref.finalize(clips, shutil.rmtree, clips.folder, ignore_errors=True)
     try:
         with closing(clips.write(_known(now))) as steps:
@@ -118,21 +121,21 @@ def _annotate(now: Now) -> Job:
                 yield Progress(done, len(footage), f"Frame {done:,} of {len(footage):,}")
     finally:
         old = _clips(now, footage)
-        shorter = old and old.look == clips.look and old.done > clips.done
+        shorter = old and old.recipe == clips.recipe and old.done > clips.done
         if all(path.exists() for path in clips.paths) and not shorter:
             kept.clips = clips
     return None
 
 
-def _next_step(clips: PairedClips | None = None, look: Look | None = None) -> str:
+def _next_step(clips: PairedClips | None = None, recipe: Recipe | None = None) -> str:
     if clips is None:
         return "Annotate the clip"
-    unfinished = clips.look == look and clips.done < len(clips.footage)
+    unfinished = clips.recipe == recipe and clips.done < len(clips.footage)
     return "Continue" if unfinished else "Redraw the clips"
 
 
-def _about(footage: Footage, clips: PairedClips | None, look: Look) -> str:
-    if clips and (older := _older(clips.look, look)):
+def _about(footage: Footage, clips: PairedClips | None, recipe: Recipe) -> str:
+    if clips and (older := _older(clips.recipe, recipe)):
         return (
             f'<p class="outdated" role="status"><b>These clips show {escape(older)}.</b> '
             "The plot is up to date; press Redraw the clips.</p>"
@@ -149,7 +152,7 @@ def _about(footage: Footage, clips: PairedClips | None, look: Look) -> str:
     return sentence(words, f"{footage.name}:")
 
 
-def _older(shown: Look, wanted: Look) -> str:
+def _older(shown: Recipe, wanted: Recipe) -> str:
     """The main thing in which the clips on show differ from the controls."""
     differences = {
         "other models": shown.contenders != wanted.contenders,

@@ -30,6 +30,11 @@ class Choices:
     zoom: int = 1
     tab: str = "Compare"
 
+    @property
+    def basis(self) -> tuple[str, ...]:
+        """What decides the detections over a source."""
+        return self.source, self.model_a, self.model_b, self.polarity
+
 
 def opening_choices(shelf: Shelf) -> Choices:
     source, (a, b) = shelf.source_names[0], shelf.opening
@@ -136,6 +141,11 @@ class Now:
     @cached_property
     def source(self) -> Source:
         return self.visit.source(self.choices.source)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the visitor has chosen another source, model or polarity since."""
+        return (self.visit.choices or self.choices).basis != self.choices.basis
 
     @property
     def reading(self) -> Reading:

@@ -13,8 +13,7 @@ from PIL import Image
 from dronedet_core.plots.lens import Point
 from dronedet_explorer.controls import Controls
 from dronedet_explorer.downloads import frame_stem, named_picture
-from dronedet_explorer.notices import Progress as Progress
-from dronedet_explorer.notices import alert, progress_bar
+from dronedet_explorer.notices import Progress, alert, progress_bar
 from dronedet_explorer.visit import Choices, Now, Visit
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
@@ -24,10 +23,14 @@ PROGRESS_SECONDS, LIVE_SECONDS = 0.25, 2
 Shown = dict[Any, Any]  # a component -> its new value; those left out stay as they are
 
 # A slider's box reports half-typed numbers, which Gradio would refuse with a traceback.
-_CLAMP = """(...values) => values.map((value, at) => {{
-    const range = {ranges}[at];
-    return range && value != null ? Math.min(range[1], Math.max(range[0], value)) : value;
-}}).slice(0, {count})"""
+_CLAMP = """(...values) => {{
+    {first}
+    return values.slice(0, {count}).map((value, at) => {{
+        const range = {ranges}[at];
+        return range && value != null ? Math.min(range[1], Math.max(range[0], value)) : value;
+    }});
+}}"""
+_REDRAWING = 'document.body.classList.{}("redrawing");'  # see page.css
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,7 @@ class Wiring:
                     progress = next(steps)
                     if progress.urgent or time.monotonic() - shown_at > PROGRESS_SECONDS:
                         shown_at = time.monotonic()
-                        shown = _fresh(busy) | {status: progress_bar(progress)}
+                        shown = _fresh(busy) | {status: progress_bar(progress, now.is_outdated)}
                         if live and shown_at - drawn_at > LIVE_SECONDS:
                             drawn_at, shown = shown_at, shown | self._go(now, None)
                         yield shown
@@ -186,7 +189,9 @@ class Wiring:
 
         watched = [self._ticks, *(c for c in controls.choices.values() if c not in self._resetting)]
         triggers = [page.load, *(each.change for each in [*watched, *inputs])]
-        self._on(triggers, refresh, inputs, [controls.notice, *outputs], "always_last")
+        shown = [controls.notice, *outputs]
+        redraw = self._on(triggers, refresh, inputs, shown, "always_last", _REDRAWING.format("add"))
+        redraw.then(None, js=f"() => {{ {_REDRAWING.format('remove')} }}", **QUIET)
 
     @property
     def _resetting(self) -> set[Any]:
@@ -199,11 +204,17 @@ class Wiring:
         return [controls.notice, controls.count, self.tabs, self._ticks, *controls.choices.values()]
 
     def _on(
-        self, triggers: list, run: Callable, inputs: Sequence, outputs: Sequence, mode: Any
+        self,
+        triggers: list,
+        run: Callable,
+        inputs: Sequence,
+        outputs: Sequence,
+        mode: Any,
+        first: str = "",
     ) -> Any:
         sent = [*self._state, *inputs]
         ranges = {n: (c.minimum, c.maximum) for n, c in enumerate(sent) if isinstance(c, gr.Slider)}
-        script = _CLAMP.format(ranges=f"({json.dumps(ranges)})", count=len(sent))
+        script = _CLAMP.format(ranges=f"({json.dumps(ranges)})", count=len(sent), first=first)
         changed = list(dict.fromkeys(outputs))
         return gr.on(triggers, run, sent, changed, js=script, trigger_mode=mode, **SHARED)
 

@@ -14,7 +14,7 @@ from dronedet_core.data.sources import open_dataset
 from dronedet_core.data.unlabelled import open_unlabelled
 from dronedet_core.data.video import Clip
 from dronedet_core.errors import InputError
-from dronedet_core.outputs.paired_clips import PairedClips, Recipe
+from dronedet_core.outputs.paired_clips import PairedClips, Rendition
 from dronedet_core.plots.clip_charts import SideCounts, draw_counts
 from dronedet_core.plots.side_by_side import SIDE_COLOURS
 
@@ -40,7 +40,7 @@ def footage(tmp_path):
 
 
 def clips_of(footage, folder, thresholds=(0.4, 0.6)):
-    return PairedClips(footage, Recipe((Reader(), Reader()), thresholds), folder)
+    return PairedClips(footage, Rendition((Reader(), Reader()), thresholds), folder)
 
 
 def has_boxes(path):
@@ -94,7 +94,7 @@ def test_cancelled_clips_play_and_no_frame_is_detected_twice(footage, tmp_path):
     assert [len(Clip(path)) for path in first.paths] == [2, 2]
     second = clips_of(footage, tmp_path, (0.6, 0.4))
     list(second.write(known))
-    assert [reader.seen for reader in second.recipe.contenders] == [[2, 3, 4, 5]] * 2
+    assert [reader.seen for reader in second.rendition.contenders] == [[2, 3, 4, 5]] * 2
     assert list(map(has_boxes, second.paths)) == [False, True]
 
 

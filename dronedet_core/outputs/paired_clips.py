@@ -26,7 +26,7 @@ LONGEST_SIDE = 1920  # a browser plays two of these at once
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Rendition:
     """All that decides what the clips show."""
 
     contenders: tuple[Contender, ...]
@@ -39,7 +39,7 @@ class Recipe:
 @dataclass(eq=False)
 class PairedClips:
     footage: Footage
-    recipe: Recipe
+    rendition: Rendition
     folder: Path
     written: list[int] = field(default_factory=list)  # positions in the footage
     done: int = 0  # frames, with those that could not be read
@@ -58,12 +58,12 @@ class PairedClips:
 
         A model runs only on frames whose index its side's `known` lacks, and adds them to it.
         """
-        footage, recipe = self.footage, self.recipe
+        footage, rendition = self.footage, self.rendition
         appends: list[AppendFrame] = []
         excuses = any(len(frame.crowds) or len(frame.ignored) for frame in footage.frames)
         with ExitStack() as stack, suppress(GeneratorExit):
             for position, index in enumerate(footage.indices):
-                subject = Subject(footage.dataset, index, recipe.reading)
+                subject = Subject(footage.dataset, index, rendition.reading)
                 if _is_readable(subject):
                     comparison = self._compare(subject, known)
                     appends = appends or [
@@ -82,13 +82,13 @@ class PairedClips:
     def _compare(
         self, subject: Subject, known: Sequence[MutableMapping[int, Detections]]
     ) -> Comparison:
-        recipe = self.recipe
-        for contender, found in zip(recipe.contenders, known, strict=True):
+        rendition = self.rendition
+        for contender, found in zip(rendition.contenders, known, strict=True):
             if subject.index not in found:
                 found[subject.index] = contender.detect(subject)
         runs = (Run(found[subject.index]) for found in known)
-        sides = map(Side, "AB", recipe.contenders, recipe.thresholds, runs)
-        return Comparison(subject, tuple(sides), recipe.rule)
+        sides = map(Side, "AB", rendition.contenders, rendition.thresholds, runs)
+        return Comparison(subject, tuple(sides), rendition.rule)
 
     def _draw(
         self, comparison: Comparison, side: Side, position: int, excuses: bool
@@ -100,7 +100,7 @@ class PairedClips:
             tally += f" by {RULE_NAMES[comparison.rule]}"
             if excuses:  # so that the legend holds still
                 marked.setdefault(IGNORED, np.empty((0, 4)))
-        lens = Lens(self.recipe.colours, longest_side=LONGEST_SIDE)
+        lens = Lens(self.rendition.colours, longest_side=LONGEST_SIDE)
         picture = draw_boxes(subject.pixels, marked, side.title, subject.dataset.simulated, lens)
         return captioned(picture, f"frame {position + 1} · threshold {side.threshold:g} · {tally}")
 

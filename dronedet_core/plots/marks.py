@@ -12,7 +12,7 @@ from dronedet_core.data.dataset import Objects
 from dronedet_core.inference.detections import Detections
 
 Box = tuple[int, int, int, int]  # xyxy in a picture's pixels, both corners included
-Shape = Literal["solid", "spiked", "dashed"]
+Shape = Literal["solid", "spiked", "dashed", "dot"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Mark:
 FOUND = Mark("found", "#56B4E9")
 FALSE = Mark("false", "#D55E00", "spiked")
 MISSED = Mark("missed", "#F0E442", "dashed")
-IGNORED = Mark("in a crowd", "#BBBBBB")
+IGNORED = Mark("ignored", "#BBBBBB")
 DETECTED = Mark("detected", FOUND.colour)
 # The same palette, with the colours that are easiest to tell apart first. Then shapes take over.
 _CLASS_COLOURS = ("#56B4E9", "#F0E442", "#D55E00", "#CC79A7", "#009E73", "#0072B2", "#E69F00")
@@ -60,6 +60,9 @@ def draw_mark(draw: ImageDraw, mark: Mark, box: Box, line: int, rim: bool = Fals
     """Draw with lines `line` pixels wide, wholly outside `box`. A rim is wider, and black."""
     colour, line = ("#000000", line + 1) if rim else (mark.colour, line)
     left, top, right, bottom = box[0] - line, box[1] - line, box[2] + line, box[3] + line
+    if mark.shape == "dot":
+        draw.ellipse(box, colour)
+        return
     if mark.shape == "dashed":
         for start, end in _dashes(left, right, line):
             draw.rectangle((start, top, end, top + line - 1), colour)

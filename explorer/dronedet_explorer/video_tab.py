@@ -10,7 +10,7 @@ import gradio as gr
 
 from dronedet_core.analysis.footage import Footage
 from dronedet_core.errors import InputError
-from dronedet_core.outputs.paired_clips import PairedClips, Recipe
+from dronedet_core.outputs.paired_clips import PairedClips, Rendition
 from dronedet_core.plots.lens import Point
 from dronedet_explorer.notices import Progress
 from dronedet_explorer.parts import add_picture, add_words, sentence
@@ -36,17 +36,17 @@ def add_video_tab(wiring: Wiring) -> None:
         if (footage := _footage(now)) is None:
             now.visit.drawn.pop(screens, None)
             return {screens: _no_clip(now), about: "", plot: None, reading: ""}
-        recipe, clips = _recipe(now), _clips(now, footage)
+        rendition, clips = _recipe(now), _clips(now, footage)
         sides = [
             SideCounts(letter, f"{letter}: {each.title} · threshold {at:g}", footage.counts(k, at))
             for letter, each, at, k in zip(
-                "AB", recipe.contenders, recipe.thresholds, _known(now), strict=True
+                "AB", rendition.contenders, rendition.thresholds, _known(now), strict=True
             )
         ]
         shown: Shown = {
             plot: draw_counts(footage, sides, footage.positions[now.subject.index]),
-            start: gr.update(value=_next_step(clips, recipe)),
-            about: _about(footage, clips, recipe),
+            start: gr.update(value=_next_step(clips, rendition)),
+            about: _about(footage, clips, rendition),
             reading: sentence(
                 "A jump in a line marks a frame worth a look: click there, or pause and press "
                 "Inspect this frame, to open its original pixels in the other tabs."
@@ -100,8 +100,8 @@ def _clips(now: Now, footage: Footage) -> PairedClips | None:
     return clips if clips and clips.footage is footage else None
 
 
-def _recipe(now: Now) -> Recipe:
-    return Recipe(
+def _recipe(now: Now) -> Rendition:
+    return Rendition(
         now.contenders, now.thresholds, now.choices.rule, now.choices.colours, now.reading
     )
 
@@ -121,21 +121,21 @@ def _annotate(now: Now) -> Job:
                 yield Progress(done, len(footage), f"Frame {done:,} of {len(footage):,}")
     finally:
         old = _clips(now, footage)
-        shorter = old and old.recipe == clips.recipe and old.done > clips.done
+        shorter = old and old.rendition == clips.rendition and old.done > clips.done
         if all(path.exists() for path in clips.paths) and not shorter:
             kept.clips = clips
     return None
 
 
-def _next_step(clips: PairedClips | None = None, recipe: Recipe | None = None) -> str:
+def _next_step(clips: PairedClips | None = None, rendition: Rendition | None = None) -> str:
     if clips is None:
         return "Annotate the clip"
-    unfinished = clips.recipe == recipe and clips.done < len(clips.footage)
+    unfinished = clips.rendition == rendition and clips.done < len(clips.footage)
     return "Continue" if unfinished else "Redraw the clips"
 
 
-def _about(footage: Footage, clips: PairedClips | None, recipe: Recipe) -> str:
-    if clips and (older := _older(clips.recipe, recipe)):
+def _about(footage: Footage, clips: PairedClips | None, rendition: Rendition) -> str:
+    if clips and (older := _older(clips.rendition, rendition)):
         return (
             f'<p class="outdated" role="status"><b>These clips show {escape(older)}.</b> '
             "The plot is up to date; press Redraw the clips.</p>"
@@ -152,7 +152,7 @@ def _about(footage: Footage, clips: PairedClips | None, recipe: Recipe) -> str:
     return sentence(words, f"{footage.name}:")
 
 
-def _older(shown: Recipe, wanted: Recipe) -> str:
+def _older(shown: Rendition, wanted: Rendition) -> str:
     """The main thing in which the clips on show differ from the controls."""
     differences = {
         "other models": shown.contenders != wanted.contenders,

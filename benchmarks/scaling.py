@@ -24,6 +24,7 @@ import numpy as np
 from PIL import Image
 
 from dronedet_core.cli import app
+from dronedet_core.cli.console import plain_errors
 from dronedet_core.data.simulator import SceneSettings, simulate_still
 from dronedet_core.data.video_writer import video_writer
 
@@ -118,7 +119,11 @@ def measure(command: Command) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     importlib.import_module(IMPORTED_BY[str(command[0])])
     start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+        plain_errors(),
+    ):
         app(list(map(str, command)), standalone_mode=False)
     seconds = time.perf_counter() - start
     # Unlike getrusage's figure, this one is not inherited from the parent.

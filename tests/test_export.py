@@ -44,7 +44,9 @@ def assert_same_detections(path, detector, pixels, threshold):
     assert (scores >= threshold).sum() == len(found) > 0
     # Rows whose scores tie to rounding may swap places.
     _, order = linear_sum_assignment(np.abs(found.boxes[:, None] - boxes[: len(found)]).sum(2))
-    np.testing.assert_allclose(boxes[order], found.boxes, atol=0.02)
+    # Rounding decides which of two tied background tokens is a query, and weak queries heed those.
+    allowed = np.where(found.scores >= 0.25, 0.02, 0.1)
+    np.testing.assert_array_less(np.abs(boxes[order] - found.boxes).max(1), allowed)
     np.testing.assert_allclose(scores[order], found.scores, atol=1e-3)
     np.testing.assert_array_equal(labels[order], found.labels)
 

@@ -36,6 +36,8 @@ def test_drone_detr_rows_have_the_size_of_their_live_layers(row, millions, gflop
     # Those figures project every token in each decoder layer; we project 300 queries' samples.
     tokens = 34_000 if row == "table6-d" else 8_400
     saved = 2 * 3 * (tokens - 300) * 256**2 / 1e9
+    if config.encoder.fusion == "repvgg":  # and each block's 1×1 branch is folded into its 3×3
+        saved += 2 * 3 * 128**2 * (80**2 + 2 * 40**2 + 20**2) / 1e9
     assert count_gflops(config, 10, 640, 640) + saved == pytest.approx(gflops, rel=0.01)
 
 

@@ -258,7 +258,7 @@ def test_the_length_of_a_run():
     assert run_length(RECIPES["crop"], 100, None, None, None) == Length(seconds=300)
     assert run_length(RECIPES["drone-detr"], 10, None, None, None) == Length(steps=500)
     assert run_length(RECIPES["drone-detr"], 10, 0.5, None, None) == Length(seconds=30)
-    assert run_length(RECIPES["crop"], 100, None, None, 2) == Length(steps=17)
+    assert run_length(RECIPES["crop"], 100, None, None, 2) == Length(steps=9)  # 200 crops in 24s
     for bad in [(1, 5, None), (0, None, None), (None, -3, None), (math.nan, None, None)]:
         with pytest.raises(InputError, match="positive"):
             run_length(RECIPES["crop"], 100, *bad)

@@ -122,10 +122,10 @@ class Assignment:
 def take_in_turn(detections: Indices, truths: Indices, objects: int) -> dict[int, int]:
     """Go through pairs in order of preference. Truths numbered `objects` or more never run out."""
     choices: dict[int, int] = {}
-    gone = set()
+    # Flags stay within the CPU's cache on a large set, where a set of numbers would not.
+    served, gone = (bytearray(each.max(initial=0) + 1) for each in (detections, truths))
     for detection, truth in zip(detections.tolist(), truths.tolist(), strict=True):
-        if detection not in choices and truth not in gone:
+        if not (served[detection] or gone[truth]):
             choices[detection] = truth
-            if truth < objects:
-                gone.add(truth)
+            served[detection], gone[truth] = True, truth < objects
     return choices

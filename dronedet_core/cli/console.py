@@ -1,5 +1,6 @@
 """What both commands say in a terminal."""
 
+import gc
 import io
 import logging
 import sys
@@ -18,6 +19,7 @@ def plain_errors() -> Iterator[None]:
     """Show messages on standard error, and end on an error that users can mend in one sentence."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every code page has "²"
+    gc.set_threshold(100_000)  # a large set is millions of objects, and none is garbage
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     try:

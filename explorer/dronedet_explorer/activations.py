@@ -10,6 +10,7 @@ from dronedet_core.analysis.activation_maps import Method, activation_map
 from dronedet_core.analysis.comparison import Model, Run
 from dronedet_core.inference.trace import CellMap
 from dronedet_core.plots.painter import Look
+from dronedet_explorer.main_thread import on_main_thread
 
 MOST_BYTES = 16_000_000  # for each side
 
@@ -50,7 +51,9 @@ class Activations:
             model, found = look.side.contender, look.side.found
             if isinstance(model, Model) and wish not in self._of(look):
                 trace = replace(look.trace, detections=found)
-                cells = activation_map(model.detector, trace, wish.query, wish.method, wish.layer)
+                cells = on_main_thread(activation_map)(
+                    model.detector, trace, wish.query, wish.method, wish.layer
+                )
                 with self._lock:
                     self._of(look)[wish] = Activation(cells, look.side.threshold, len(found))
 

@@ -7,7 +7,6 @@ import signal
 import socket
 import sys
 import tempfile
-import time
 import webbrowser
 from contextlib import suppress
 from typing import Annotated
@@ -66,14 +65,14 @@ def explore(
     ):
         tempfile.tempdir = folder
         os.environ.update(GRADIO_TEMP_DIR=f"{folder}/served", GRADIO_ANALYTICS_ENABLED="False")
+        from dronedet_explorer.main_thread import work_forever
         from dronedet_explorer.page import build_page, serve
 
         address = serve(build_page(shelf), host, port, password)
         print(f"The explorer is at {address} (Ctrl+C stops it).", flush=True)
         if not no_browser and sys.stdout.isatty() and _has_desktop():
             webbrowser.open(address)
-        while True:
-            time.sleep(1)
+        work_forever()
     # A thread may be inside PyTorch, which aborts if Python shuts down around it.
     os._exit(0)
 

@@ -30,7 +30,7 @@ def served_folder() -> Path:
 def player(clips: PairedClips) -> str:
     frames = [clips.times.round(4).tolist(), clips.written, len(clips.footage)]
     videos = links = ""
-    for letter, path, contender in zip("AB", clips.paths, clips.recipe.contenders, strict=True):
+    for letter, path, contender in zip("AB", clips.paths, clips.rendition.contenders, strict=True):
         address = f"gradio_api/file={quote(path.as_posix())}"
         name = escape(f"{Path(clips.footage.name).stem}-{contender.name}.mp4")
         videos += (

@@ -5,13 +5,14 @@ import threading
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from dronedet_core.analysis.comparison import Contender, SavedResults, open_contender
+from dronedet_core.analysis.comparison import Contender, SavedResults
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.download import OPEN_SETS, stored_sample
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import RUN_CHECKPOINT, find_checkpoint, shipped_weights
 from dronedet_core.inference.result_rows import holds_results
+from dronedet_explorer.main_thread import open_for_page
 from dronedet_explorer.sources import Source, simulated_clip, simulated_scenes
 
 OPENING_PAIR = ("salience-detr-nano-sky", "gm-detr-nano-sky")
@@ -62,7 +63,7 @@ class Shelf:
             raise InputError("Choose a model from the list.")
         with self._lock:
             if name not in self._loaded:
-                self._loaded[name] = open_contender(self._paths[name], name, self.device)
+                self._loaded[name] = open_for_page(self._paths[name], name, self.device)
             return self._loaded[name]
 
     def source(self, name: str) -> Source:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory, mkdtemp
 
-from dronedet_core.analysis.comparison import Contender, SavedResults, open_contender
+from dronedet_core.analysis.comparison import Contender, SavedResults
 from dronedet_core.data.folder_names import split_of
 from dronedet_core.data.sources import open_uploaded
 from dronedet_core.data.unlabelled import MEDIA_SUFFIXES, open_unlabelled
 from dronedet_core.errors import InputError, known_as
+from dronedet_explorer.main_thread import open_for_page
 from dronedet_explorer.sources import Source
 
 MOST_FILES = 2000
@@ -53,7 +54,7 @@ def _sorted_out(
             continue
         if suffix in _CHECKPOINTS:
             with known_as(path, path.name):
-                contenders.append(open_contender(path, path.stem, device))
+                contenders.append(open_for_page(path, path.stem, device))
         elif suffix == ".csv" or (suffix == ".json" and _is_a_list(path)):
             contenders.append(_saved_results(path))
         elif suffix in _LABELS:

@@ -36,7 +36,7 @@ def add_video_tab(wiring: Wiring) -> None:
         if (footage := _footage(now)) is None:
             now.visit.drawn.pop(screens, None)
             return {screens: _no_clip(now), about: "", plot: None, reading: ""}
-        rendition, clips = _recipe(now), _clips(now, footage)
+        rendition, clips = _rendition(now), _clips(now, footage)
         sides = [
             SideCounts(letter, f"{letter}: {each.title} · threshold {at:g}", footage.counts(k, at))
             for letter, each, at, k in zip(
@@ -100,7 +100,7 @@ def _clips(now: Now, footage: Footage) -> PairedClips | None:
     return clips if clips and clips.footage is footage else None
 
 
-def _recipe(now: Now) -> Rendition:
+def _rendition(now: Now) -> Rendition:
     return Rendition(
         now.contenders, now.thresholds, now.choices.rule, now.choices.colours, now.reading
     )
@@ -113,7 +113,7 @@ def _known(now: Now) -> list[dict]:
 def _annotate(now: Now) -> Job:
     if (footage := _footage(now)) is None:
         raise InputError("This image is not part of a clip.")
-    kept, clips = _kept(now), PairedClips(footage, _recipe(now), served_folder())
+    kept, clips = _kept(now), PairedClips(footage, _rendition(now), served_folder())
     weakref.finalize(clips, shutil.rmtree, clips.folder, ignore_errors=True)
     try:
         with closing(clips.write(_known(now))) as steps:

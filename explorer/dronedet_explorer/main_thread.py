@@ -1,6 +1,6 @@
 """Models run on the main thread, one pass at a time, whichever visitor's thread asks.
 
-Every thread that calls PyTorch gets helpers of its own. With more helpers than cores, they all
+Every thread that calls PyTorch gets workers of its own. With more workers than cores, they all
 sleep between operations instead of waiting, and a small model takes 1.4 times as long.
 """
 

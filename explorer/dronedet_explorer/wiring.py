@@ -18,7 +18,7 @@ from dronedet_explorer.visit import Choices, Now, Visit
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 SHARED: dict[str, Any] = QUIET | {"concurrency_limit": 8}  # so that no visitor waits for another
-PROGRESS_SECONDS, LIVE_SECONDS = 1, 2  # each update takes the browser time from the models
+PROGRESS_SECONDS, LIVE_SECONDS = 1.0, 2.0  # the browser draws each update on the models' cores
 
 Shown = dict[Any, Any]  # a component -> its new value; those left out stay as they are
 

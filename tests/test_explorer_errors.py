@@ -3,15 +3,18 @@
 import re
 
 import numpy as np
+import pytest
 from browser import (
     choose,
     click_spot,
     counts,
+    explorer,
     open_tab,
     picture,
     redrawn,
     set_threshold,
     upload,
+    visit,
     wait_for_pictures,
 )
 from PIL import Image
@@ -35,8 +38,15 @@ def view(page, name):
     page.locator("#errors-view").get_by_text(name, exact=True).click()
 
 
-def test_the_worst_miss_and_its_cause_are_three_clicks_away(real_page, real_swarm):
-    page, dataset = real_page, open_dataset(real_swarm)
+@pytest.fixture
+def fresh_page(browser, real_swarm):
+    """Visitors share analyses, so on the common server an earlier test may have saved a click."""
+    with explorer(*OPENING_PAIR, "--data", real_swarm) as address, visit(browser, address) as page:
+        yield page
+
+
+def test_the_worst_miss_and_its_cause_are_three_clicks_away(fresh_page, real_swarm):
+    page, dataset = fresh_page, open_dataset(real_swarm)
     detectors = list(map(Detector.load, OPENING_PAIR))
     contrasts = [local_contrast(f.read(), f.objects.boxes) for f in dataset.frames]
     analyses = [

@@ -45,9 +45,9 @@ def assert_same_detections(path, detector, pixels, threshold):
     # Rows whose scores tie to rounding may swap places.
     _, order = linear_sum_assignment(np.abs(found.boxes[:, None] - boxes[: len(found)]).sum(2))
     # Rounding decides which of two tied background tokens is a query, and weak queries heed those.
-    allowed = np.where(found.scores >= 0.25, 0.02, 0.1)
-    np.testing.assert_array_less(np.abs(boxes[order] - found.boxes).max(1), allowed)
-    np.testing.assert_allclose(scores[order], found.scores, atol=1e-3)
+    slack = np.where(found.scores >= 0.25, 1, 5)
+    np.testing.assert_array_less(np.abs(boxes[order] - found.boxes).max(1), 0.02 * slack)
+    np.testing.assert_array_less(np.abs(scores[order] - found.scores), 1e-3 * slack)
     np.testing.assert_array_equal(labels[order], found.labels)
 
 

@@ -9,7 +9,15 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import AsJson, CheckpointPolarity, Data, Device, Tile, WindowOption
+from dronedet_core.cli.options import (
+    AsJson,
+    CheckpointPolarity,
+    Data,
+    Device,
+    FirstClass,
+    Tile,
+    WindowOption,
+)
 from dronedet_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,10 +43,7 @@ def evaluate(
     split: Annotated[
         Literal["train", "val", "test", "all"], Option(help="The part of a set to score.")
     ] = "val",
-    first_class: Annotated[
-        int | None,
-        Option(min=0, max=1, help="Whether saved results count classes from 0 or from 1."),
-    ] = None,
+    first_class: FirstClass = None,
     polarity: CheckpointPolarity = None,
     window: WindowOption = None,
     tile: Tile = None,

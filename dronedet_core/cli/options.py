@@ -12,7 +12,9 @@ Data = Annotated[str, Argument(help="A label file, a data set's folder, or 'sim'
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: CUDA if present.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1)]
-PolarityOption = Annotated[Polarity, Option(help="How the images show heat.")]
+FirstClass = Annotated[
+    int | None, Option(min=0, max=1, help="Whether saved results count classes from 0 or from 1.")
+]
 CheckpointPolarity = Annotated[
     Polarity | None, Option(help="How the images show heat. Default: as the training data did.")
 ]

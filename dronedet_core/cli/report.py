@@ -7,7 +7,7 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
-from dronedet_core.cli.options import CheckpointPolarity, Device, WindowOption
+from dronedet_core.cli.options import CheckpointPolarity, Device, FirstClass, WindowOption
 from dronedet_core.errors import InputError
 
 _Side = Annotated[str, Argument(help="A checkpoint, or saved results.")]
@@ -29,10 +29,7 @@ def report(
     cures: Annotated[
         bool, Option("--cures", help="Also try the cures: six more passes an image with a miss.")
     ] = False,
-    first_class: Annotated[
-        int | None,
-        Option(min=0, max=1, help="Whether saved results count classes from 0 or from 1."),
-    ] = None,
+    first_class: FirstClass = None,
     polarity: CheckpointPolarity = None,
     window: WindowOption = None,
     device: Device = None,

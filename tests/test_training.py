@@ -197,7 +197,9 @@ def test_the_best_model_is_kept_beside_the_last(dataset, tmp_path, monkeypatch):
 
     def scripted(*_):
         ap = next(aps)
-        return Verdict({"AP": ap, "AP50": ap, "proposal_AP": ap}, threshold=ap)
+        return Verdict(
+            {"AP": ap, "AP50": ap, "proposal_AP": ap}, threshold=ap, final={}, seconds=[]
+        )
 
     monkeypatch.setattr(run, "validate", scripted)
     quick_run(dataset, tmp_path / "run", steps=5, validation=dataset)

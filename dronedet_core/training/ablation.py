@@ -3,19 +3,15 @@
 import csv
 import logging
 import os
-import time
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from dronedet_core.analysis.catalogue import count_gflops
-from dronedet_core.analysis.scores import score
 from dronedet_core.analysis.study_results import Measured, StudyResults
 from dronedet_core.data.dataset import Dataset
 from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError
 from dronedet_core.files import replacing
-from dronedet_core.inference.detections import SCORING_THRESHOLD
 from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.results_writer import csv_cell
 from dronedet_core.plots.study import plot_study
@@ -23,6 +19,7 @@ from dronedet_core.training.frame_store import Reader
 from dronedet_core.training.loop import train
 from dronedet_core.training.plan import settle
 from dronedet_core.training.studies import Study
+from dronedet_core.training.validation import validate
 
 log = logging.getLogger(__name__)
 
@@ -72,26 +69,18 @@ def check_study(study: Study, validation: Dataset) -> None:
 
 
 def measure(detector: Detector, validation: Dataset) -> Measured:
-    reader, frames, finals, proposals, seconds = Reader(validation), [], [], [], []
-    for index, frame in enumerate(validation.frames):
-        if (pixels := reader(index)) is not None:
-            start = time.perf_counter()
-            trace = detector.trace(pixels, SCORING_THRESHOLD)
-            seconds.append(time.perf_counter() - start)
-            frames.append(frame)
-            finals.append(trace.detections)
-            proposals.append(trace.proposals.detections(SCORING_THRESHOLD))
-    scored, header = replace(validation, frames=frames), detector.header
-    after, before = (score(found, scored, by_size=False) for found in (finals, proposals))
+    verdict = validate(detector, Reader(validation), len(validation.frames))
+    assert verdict is not None, "nothing here gives up"
+    header = detector.header
     size = header.preprocessing.resized(*header.preprocessing.frame_size or (640, 512))
     width, height = (side + -side % 32 for side in size)
     return Measured.model_validate(
-        {name: after[name] for name in ("AP", "AP50", "AP_common")}
+        {name: verdict.final[name] for name in ("AP", "AP50", "AP_common")}
         | {
-            "proposal_AP": before["AP"],
+            "proposal_AP": verdict.scores.get("proposal_AP"),
             "parameters": detector.parameter_count,
             "gflops": count_gflops(header.config, len(header.classes), width, height),
-            "milliseconds": 1000 * median(seconds),
+            "milliseconds": 1000 * median(verdict.seconds),
             "training_seconds": header.training["seconds"],
         }
     )

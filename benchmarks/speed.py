@@ -28,6 +28,7 @@ SECTIONS = {
     "onnx": ("speed_yolo", "onnx"),
     "paper": ("speed_paper", "paper"),
     "flops": ("speed_paper", "flops"),
+    "gpu": ("speed_gpu", "gpu"),
     "python": ("speed_interfaces", "python"),
     "training": ("speed_interfaces", "training"),
     "commands": ("speed_interfaces", "commands"),

@@ -44,7 +44,7 @@ def paper(work: Workload) -> None:
     baseline = _plainly(plan.model, job)
     _compare(work, "`drone-detr`, training step", job, PLAIN, baseline, 3, warm_up=False)
 
-    job, baseline = (_inference(each, images) for each in (_model("rt-detr"), _their_rt_detr()))
+    job, baseline = (_inference(each, images) for each in (_model("rt-detr"), their_rt_detr()))
     _compare(work, "`rt-detr`, inference", job, "transformers' RT-DETR-R18", baseline, 1.3)
 
     for shape in ((48, side // 5, side // 4), (256, side // 8, side // 8)):
@@ -140,7 +140,7 @@ def _deformable_convolutions(channels: int, height: int, width: int, backward: b
     return [timed(run, convolve) for convolve in (deform_conv, _their_deform_conv)]
 
 
-def _their_rt_detr() -> nn.Module:
+def their_rt_detr() -> nn.Module:
     from transformers import RTDetrConfig, RTDetrForObjectDetection, RTDetrResNetConfig
 
     backbone = {

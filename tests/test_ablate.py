@@ -34,7 +34,7 @@ def batches(monkeypatch):
 
 def run(study, data, out, **options):
     sets = [open_dataset(data, split) for split in ("train", "val")]
-    return ablation.run_study(study, *sets, out, 2, **options)
+    return ablation.run_studies([study], *sets, out, 2, **options)[0]
 
 
 @pytest.mark.parametrize("size", ["nano", "paper"])
@@ -56,7 +56,7 @@ def test_rows_see_the_same_batches_and_are_never_run_twice(data, tmp_path, batch
     whole, shallow = (runs[0] for runs in results.rows.values())
     assert whole.parameters > shallow.parameters and whole.gflops > shallow.gflops
 
-    second = named_study("fast-detr", changes=SMALL, variants=[{"width": 32}])
+    second = named_study("fast-detr", changes=SMALL, variants=[{"width": 40}])
     assert run(second, data, tmp_path / "out").rows["as it is"] == [whole]
     assert len(batches) == 6
     assert len(list((tmp_path / "out").glob("*.csv"))) == 2

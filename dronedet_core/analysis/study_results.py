@@ -19,6 +19,8 @@ class Measured(Settings):
     gflops: float  # for one frame of the usual size
     milliseconds: float  # the median, from pixels to boxes
     training_seconds: float
+    modules: dict[str, float]  # see module_measures.py
+    curve: tuple[tuple[int, float], ...] = ()  # steps, and AP on the frames that training scores
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class StudyResults:
         return f"{self.name} on {data}: {self.steps:,} steps, {seeds} seed{'s' * (seeds > 1)}"
 
     def points(self, row: str, score: str) -> list[float]:
-        """Out of 100, for each seed."""
-        values = (getattr(run, score) for run in self.rows[row])
+        """A score or a module's measure, out of 100, for each seed that has it."""
+        values = (getattr(run, score, run.modules.get(score)) for run in self.rows[row])
         return [100 * value for value in values if value is not None]
 
     def table(self) -> str:

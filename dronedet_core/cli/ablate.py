@@ -14,7 +14,8 @@ def ablate(
     study: Annotated[
         str,
         Argument(
-            help="gm-table4 to gm-table7, gm-figure8, drone-table5, drone-table6 or small-presets, "
+            help="gm-table4 to gm-table7, gm-figure8, drone-table5, drone-table6, gm-cas-unaided, "
+            "gm-gre-unaided, drone-p2-unaided or small-presets, "
             "with commas between several; or a preset, with --row."
         ),
     ],
@@ -22,6 +23,7 @@ def ablate(
     out: Annotated[Path, Option(help="The folder for runs and tables. Studies may share one.")],
     steps: Annotated[int, Option(min=1, help="For each run.")] = 1000,
     seeds: Annotated[int, Option(min=1, help="Runs for each row.")] = 1,
+    jobs: Annotated[int, Option(min=1, help="Runs at once. A GPU has room for many.")] = 1,
     size: Annotated[Literal["nano", "paper"], Option(help="Of a study's models.")] = "nano",
     val: Annotated[str | None, Option(help="Data to score on. Default: DATA's val split.")] = None,
     rows: Annotated[
@@ -37,7 +39,7 @@ def ablate(
 ) -> None:
     """Train and score each row of a study. The same command goes on where it stopped."""
     from dronedet_core.data.sources import open_training
-    from dronedet_core.training.ablation import check_study, run_study
+    from dronedet_core.training.ablation import run_studies
     from dronedet_core.training.studies import named_study
 
     changes, variants = parse_settings(settings), [parse_settings(r.split()) for r in rows or []]
@@ -45,8 +47,6 @@ def ablate(
     dataset, validation = open_training(data, val)
     if validation is None:
         raise InputError(f"{data} has no val split to score a study on; give --val.")
-    for each in studies:
-        check_study(each, validation)
-    for each in studies:
-        print(run_study(each, dataset, validation, out, steps, seeds, device).table())
+    for results in run_studies(studies, dataset, validation, out, steps, seeds, device, jobs):
+        print(results.table())
     log.info(f"The tables and plots are in {out}.")

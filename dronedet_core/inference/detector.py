@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dronedet_core.data.dataset import Category
 from dronedet_core.data.images import ImageSource, Pixels, is_colourful, read_image
-from dronedet_core.data.reading import Polarity, Reading, Window
+from dronedet_core.data.reading import AS_IS, Polarity, Reading, Window
 from dronedet_core.errors import InputError
 from dronedet_core.inference.checkpoint import (
     RUN_CHECKPOINT,
@@ -21,6 +21,7 @@ from dronedet_core.inference.checkpoint import (
     read_checkpoint,
     write_checkpoint,
 )
+from dronedet_core.inference.cuda_graphs import Replayer
 from dronedet_core.inference.detections import Detections
 from dronedet_core.inference.devices import pick_device
 from dronedet_core.inference.preprocessing import Preprocessing
@@ -52,6 +53,7 @@ class Detector:
         self.name = name or header.preset
         self._warned: set[str] = set()
         self.lock = threading.Lock()  # held for each forward pass, so that hooks see only their own
+        self._replayer = Replayer(self.model)
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike[str], device: str | None = None) -> Self:
@@ -103,7 +105,6 @@ class Detector:
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.model.parameters())
 
-    @torch.inference_mode()
     def predict(
         self,
         image: ImageSource,
@@ -119,14 +120,24 @@ class Detector:
         unless `tile` is False; True cuts up any image.
         """
         threshold = self._checked(threshold)
-        pixels, tiling = self._read(image, Reading(polarity, window), tile)
-        stages = []
+        _, final = self.before_and_after(image, Reading(polarity, window), tile)
+        return final.detections(threshold)
+
+    @torch.inference_mode()
+    def before_and_after(
+        self, image: ImageSource, reading: Reading = AS_IS, tile: bool | None = None
+    ) -> tuple[Stage, Stage]:
+        """Every query as the decoder gets it and as it leaves it, at far less cost than a trace."""
+        pixels, tiling = self._read(image, reading, tile)
+        before, after = [], []
         for images, readout in self._inputs(pixels, tiling):
             with self.lock:
-                final = self.model(images).final
-            stages.append(readout.stage(final))
-        self._check_queries_suffice(stages)
-        return join_stages(stages, tiling, self.threshold).detections(threshold)
+                outputs = self._replayer(images)
+                before.append(readout.stage(outputs.selection.proposals))
+                after.append(readout.stage(outputs.final))
+        self._check_queries_suffice(after)
+        threshold = self.threshold
+        return join_stages(before, tiling, threshold), join_stages(after, tiling, threshold)
 
     @torch.inference_mode()
     def trace(

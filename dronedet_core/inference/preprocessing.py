@@ -62,6 +62,9 @@ def resize(image: Tensor, width: int, height: int) -> Tensor:  # (C, H, W)
 
 def padded(image: Tensor, width: int, height: int) -> Tensor:  # (C, H, W)
     """Extend to at least this size, in whole cells. Repeating the edge adds no false border."""
-    right = width + -width % BACKBONE_STRIDE - image.shape[2]
-    bottom = height + -height % BACKBONE_STRIDE - image.shape[1]
-    return F.pad(image, (0, right, 0, bottom), "replicate")
+    right, bottom = whole_cells(width) - image.shape[2], whole_cells(height) - image.shape[1]
+    return F.pad(image, (0, right, 0, bottom), "replicate") if right or bottom else image
+
+
+def whole_cells(length: int) -> int:
+    return length + -length % BACKBONE_STRIDE

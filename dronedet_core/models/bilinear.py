@@ -70,7 +70,7 @@ class _TableGradient(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         index, weight = ctx.saved_tensors
         rows, order = index.flatten().sort(stable=True)
-        starts = torch.searchsorted(rows, torch.arange(ctx.rows).to(rows))
+        starts = torch.searchsorted(rows, torch.arange(ctx.rows, out=rows.new_empty(ctx.rows)))
         table_gradient = F.embedding_bag(
             order // index.shape[1],
             gradient.contiguous(),

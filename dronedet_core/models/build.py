@@ -161,7 +161,9 @@ def _queries(config: ModelConfig, classes: int) -> QueryScheme:
         return SalienceQueries(
             width, classes, queries.count, queries.finest_side, queries.deduplicate
         )
-    return PeakQueries(width, config.heads, classes, queries.count)
+    return PeakQueries(
+        width, config.heads, classes, queries.count, queries.local_maxima, queries.geometry_bias
+    )
 
 
 def _decoder(config: ModelConfig, classes: int, queries: QueryScheme) -> Decoder:

@@ -42,7 +42,7 @@ class ESDNetConfig(Settings):
 
 class PlainNetConfig(Settings):
     kind: Literal["plain"] = "plain"
-    widths: tuple[Width, Width, Width, Width, Width] = (16, 32, 48, 96, 128)  # strides 2 to 32
+    widths: tuple[Width, Width, Width, Width, Width] = (16, 32, 32, 64, 128)  # strides 2 to 32
     blocks: tuple[Blocks, Blocks, Blocks, Blocks] = (0, 1, 1, 1)  # residual ones, from stride 4
 
 
@@ -115,6 +115,8 @@ class SalienceQueriesConfig(Settings):
 class PeakQueriesConfig(Settings):
     kind: Literal["peak"] = "peak"
     count: QueryCount = 300  # for each 640 × 512 pixels
+    local_maxima: bool = True  # prefer tokens that outscore their neighbours
+    geometry_bias: bool = True  # self-attention knows how two queries' boxes lie
 
 
 class MemoryConfig(Settings):

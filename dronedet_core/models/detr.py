@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dronedet_core.models.backbone import Backbone
 from dronedet_core.models.decoder import Decoder
 from dronedet_core.models.layers import full_precision
-from dronedet_core.models.outputs import ExtraQueries, Outputs
+from dronedet_core.models.outputs import Encoded, ExtraQueries, Outputs
 from dronedet_core.models.pyramid import Grid, pick
 from dronedet_core.models.query_scheme import QueryScheme
 
@@ -33,9 +33,14 @@ class DETR(nn.Module):
 
     def forward(self, images: Tensor, extra: ExtraQueries | None = None) -> Outputs:
         """`images` is (B, 3, H, W). Boxes come back in its pixels."""
+        return self.decode(self.encode(images), extra)
+
+    def encode(self, images: Tensor) -> Encoded:
         maps = self.neck(self.backbone(images.contiguous(memory_format=torch.channels_last)))
-        encoded = self.encoder(maps, Grid.of(maps, self.strides, images))
-        with full_precision(images):
+        return self.encoder(maps, Grid.of(maps, self.strides, images))
+
+    def decode(self, encoded: Encoded, extra: ExtraQueries | None = None) -> Outputs:
+        with full_precision(encoded.tokens):
             selection = self.queries(encoded)
             layers = self.decoder(selection.queries, encoded, self.queries, extra)
         return Outputs(encoded, selection, layers)

@@ -46,7 +46,7 @@ class Selection:
     """How the queries were chosen."""
 
     token_logits: Tensor  # (B, N, K)
-    token_boxes: Tensor | None  # (B, N, 4), if the scheme predicts a box at every token
+    token_boxes: Tensor | None  # (B, N, 4), while training peak queries
     chosen: Tensor  # (B, Q) token indices, best first
     proposals: Predictions
     queries: Queries

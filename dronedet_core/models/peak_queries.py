@@ -19,44 +19,51 @@ PRIOR_SIDE = 3.0  # of a token's box before correction, in cells
 
 
 class PeakQueries(QueryScheme):
-    def __init__(self, width: int, heads: int, classes: int, count: int) -> None:
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        classes: int,
+        count: int,
+        local_maxima: bool = True,
+        geometry_bias: bool = True,
+    ) -> None:
         super().__init__()
         self.count = count
+        self.penalty = OFF_PEAK_PENALTY * local_maxima
         self.embed = nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True))
         self.classify = rare_class_head(width, classes)
         self.locate = zeroed(nn.Linear(width, 4))
         self.content = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
         self.place = MLP(2, width, width)
-        self.relate = MLP(4, 16, heads)
+        self.relate = MLP(4, 16, heads) if geometry_bias else None
 
     def forward(self, encoded: Encoded) -> Selection:
         grid = encoded.grid
         features = self.embed(encoded.tokens)
         logits = self.classify(features)
-        priors = torch.cat([grid.cells[:, :2], grid.cells[:, 2:] * PRIOR_SIDE], -1)
-        boxes = self.refine(priors, self.locate(features), grid)
-
-        ranked = logits.detach() - OFF_PEAK_PENALTY * _off_peak(logits.detach(), grid)
+        ranked = logits.detach() - self.penalty * _off_peak(logits.detach(), grid)
         chosen = ranked.amax(-1).topk(grid.count_for_area(self.count)).indices
-        proposals = Predictions(pick(ranked, chosen), pick(boxes.detach(), chosen))
+
+        boxes = self._boxes(pick(features, chosen), grid.cells[chosen], grid)
+        proposals = Predictions(pick(ranked, chosen), boxes.detach())
         content = self.content(pick(encoded.tokens, chosen))
         queries = Queries(content, proposals.boxes, proposals.logits)
-        return Selection(logits, boxes, chosen, proposals, queries)
+        everywhere = self._boxes(features, grid.cells, grid) if self.training else None
+        return Selection(logits, everywhere, chosen, proposals, queries)
+
+    def _boxes(self, features: Tensor, cells: Tensor, grid: Grid) -> Tensor:
+        priors = torch.cat([cells[..., :2], cells[..., 2:] * PRIOR_SIDE], -1)
+        return self.refine(priors, self.locate(features), grid)
 
     def position(self, boxes: Tensor, grid: Grid) -> Tensor:
         return self.place((boxes[..., 2:] / 16).log())  # size alone, around 0 for small objects
 
-    def attention_bias(self, boxes: Tensor) -> Tensor:
+    def attention_bias(self, boxes: Tensor) -> Tensor | None:
+        if self.relate is None:
+            return None
         rows = max(1, PAIRS_AT_ONCE // boxes[..., 0].numel())
-        return torch.cat([self._bias_towards(boxes, own) for own in boxes.split(rows, 1)], 2)
-
-    def _bias_towards(self, others: Tensor, own: Tensor) -> Tensor:  # -> (B, M, own, others)
-        own, others = own.mT[..., None], others.mT.contiguous()[:, :, None]  # (B, 4, ...) each
-        gap = (others[:, :2] - own[:, :2]).abs() / own[:, 2:]  # in box sides
-        relation = torch.cat([(1 + gap).log(), others[:, 2:].log() - own[:, 2:].log()], 1)
-        # The fixed fall-off keeps a frame's many distant queries as silent as they are in a crop.
-        falloff = (gap[:, :1] + gap[:, 1:]).clamp(max=80) / 2
-        return self.relate(relation.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2) - falloff
+        return torch.cat([_bias(self.relate, own, boxes) for own in boxes.split(rows, 1)], 2)
 
     def refine(self, boxes: Tensor, delta: Tensor, grid: Grid) -> Tensor:
         centre, size = boxes[..., :2], boxes[..., 2:]
@@ -65,6 +72,15 @@ class PeakQueries(QueryScheme):
 
     def class_head(self, width: int, classes: int) -> nn.Module:
         return zeroed(nn.Linear(width, classes))
+
+
+def _bias(relate: nn.Module, own: Tensor, others: Tensor) -> Tensor:  # -> (B, M, own, others)
+    own, others = own.mT[..., None], others.mT.contiguous()[:, :, None]  # (B, 4, ...) each
+    gap = (others[:, :2] - own[:, :2]).abs() / own[:, 2:]  # in box sides
+    relation = torch.cat([(1 + gap).log(), others[:, 2:].log() - own[:, 2:].log()], 1)
+    # The fixed fall-off keeps a frame's many distant queries as silent as they are in a crop.
+    falloff = (gap[:, :1] + gap[:, 1:]).clamp(max=80) / 2
+    return relate(relation.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2) - falloff
 
 
 def _off_peak(logits: Tensor, grid: Grid) -> Tensor:

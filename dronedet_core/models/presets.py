@@ -33,6 +33,7 @@ FAST_DETR = RT_DETR_NANO.changed(
         "neck.finest_stride": 4,  # Drone-DETR's P2 is the dearest part, and gains the most
         "encoder.repvgg_blocks": 1,
         "queries.count": 150,
+        "decoder.points": 2,
     }
 )
 SALIENCE_DETR = ModelConfig(

@@ -39,12 +39,12 @@ class Grid:
     @cached_property
     def table(self) -> Tensor:
         """(4, L): the height, width, stride and start of each level."""
-        return torch.tensor(self.levels, device=self.device).T
+        return torch.stack([self._constants(level) for level in self.levels], 1)
 
     @cached_property
     def box_scale(self) -> Tensor:
         """(4,): divides a box in pixels into shares of the image."""
-        return torch.tensor(self.image_size * 2, dtype=torch.float32, device=self.device)
+        return self._constants(self.image_size * 2).float()
 
     @cached_property
     def cells(self) -> Tensor:
@@ -59,6 +59,10 @@ class Grid:
             one = torch.ones_like(x)
             squares.append(torch.stack([x, y, one, one], -1).flatten(0, 1) * stride)
         return torch.cat(squares)
+
+    def _constants(self, numbers: Sequence[int]) -> Tensor:
+        """Filled in on the device: copying them to a GPU would make it wait."""
+        return torch.cat([torch.full((1,), number, device=self.device) for number in numbers])
 
     def count_for_area(self, count: int) -> int:
         """Scale a count that is meant for 640 × 512 pixels to this image."""

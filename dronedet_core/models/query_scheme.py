@@ -11,6 +11,8 @@ from dronedet_core.models.pyramid import Grid
 class QueryScheme(nn.Module, ABC):
     """Chooses the queries, and tells the decoder how to read and move their boxes."""
 
+    waits_for_values = False  # whether the CPU must read a result midway, as no CUDA graph can
+
     @abstractmethod
     def forward(self, encoded: Encoded) -> Selection: ...
 

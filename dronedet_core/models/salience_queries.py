@@ -20,7 +20,7 @@ class SalienceQueries(AnchorQueries):
         self, width: int, classes: int, count: int, finest_side: float, deduplicate: bool
     ) -> None:
         super().__init__(width, classes, count, finest_side)
-        self.deduplicate = deduplicate
+        self.deduplicate = self.waits_for_values = deduplicate
         self.learned = nn.Parameter(torch.empty(count, width).uniform_(-1.7, 1.7))  # variance 1
         self.place = MLP(2 * width, width, width)
 

@@ -1,6 +1,7 @@
 """The batch for each step. It depends on the seed and the step alone, never on what came before."""
 
 import itertools
+import multiprocessing
 import os
 from collections.abc import Generator
 
@@ -52,9 +53,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
     ) -> None:
         self.dataset, self.frames = dataset, dataset.frames
         self.recipe, self.preprocessing, self.seed, self.team = recipe, preprocessing, seed, team
-        # On a CPU, workers would only take cores from the model.
+        # Workers would only take cores from a model on a CPU, or from the other runs of a study.
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        self.workers = 0 if team.device.type == "cpu" else min(8, cores // 2)
+        crowded = team.device.type == "cpu" or multiprocessing.parent_process() is not None
+        self.workers = 0 if crowded else min(8, cores // 2)
         self.reader = Reader(dataset)
         self._store = FrameStore(self.reader, preprocessing.grey, max(1, self.workers))
         self._orders: LRUCache[int, np.ndarray] = LRUCache(2)

@@ -7,10 +7,12 @@ from dronedet_core.errors import InputError
 from dronedet_core.models.detr import DETR
 from dronedet_core.models.layers import full_precision
 from dronedet_core.models.outputs import Outputs, Predictions
+from dronedet_core.models.pyramid import pick
 from dronedet_core.training.denoising import Denoiser
 from dronedet_core.training.dense_loss import dense_loss
 from dronedet_core.training.matcher import Pairs, match
 from dronedet_core.training.recipes import Recipe
+from dronedet_core.training.replay import RecordedPasses
 from dronedet_core.training.salience_loss import SALIENCE_LOSSES, filtering_losses
 from dronedet_core.training.set_loss import CLASS_LOSSES, set_loss
 from dronedet_core.training.targets import Targets
@@ -37,8 +39,11 @@ class Objective(nn.Module):
         self.model = model
         self.class_loss = CLASS_LOSSES[recipe.class_loss]
         self.salience_loss = SALIENCE_LOSSES[recipe.salience_loss]
+        self.dense_supervision = recipe.dense_supervision
         budget = recipe.denoising_queries
         self.denoiser = Denoiser(classes, width, budget) if budget else None
+        self.replays = recipe.augmentation == "crops" and not budget  # few shapes ever come
+        self._recorded: dict[torch.Size, RecordedPasses] = {}
 
     def forward(
         self,
@@ -54,7 +59,12 @@ class Objective(nn.Module):
         extra = None
         if self.denoiser and batch.labels.shape[1]:
             extra = self.denoiser(batch, (images.shape[3], images.shape[2]), random, part)
-        outputs = self.model(images, extra)
+        if self.replays and images.is_cuda and len(images) == len(batch.labels):
+            if images.shape not in self._recorded:
+                self._recorded[images.shape] = RecordedPasses(self.model, images)
+            outputs = self._recorded[images.shape](images)
+        else:
+            outputs = self.model(images, extra)
         check_finite(*outputs.final)
         with full_precision(images):
             return self.losses(outputs, batch, part), outputs
@@ -74,10 +84,14 @@ class Objective(nn.Module):
         terms["class"], terms["box"] = layers.sum(0)
         if selection.token_boxes is None:
             terms["proposal_class"], terms["proposal_box"] = loss(selection.proposals)
-        else:
+        elif self.dense_supervision:
             terms["proposal_class"], terms["proposal_box"] = dense_loss(
                 selection.token_logits, selection.token_boxes, targets, grid
             )
+        else:
+            everywhere = (selection.token_logits, selection.token_boxes)
+            chosen = Predictions(*(pick(part, selection.chosen) for part in everywhere))
+            terms["proposal_class"], terms["proposal_box"] = loss(chosen)
         if self.denoiser:
             terms["denoising"] = layers.new_zeros(())
             if targets.labels.shape[1]:

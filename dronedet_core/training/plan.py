@@ -134,6 +134,7 @@ def _refuse_idle(changes: Mapping[str, Any], config: ModelConfig) -> None:
         "encoder.boundary_ratio": encoder.get("bbs"),
         "encoder.repvgg_blocks": has_repvgg,
         "encoder.repvgg_groups": has_repvgg,
+        "recipe.dense_supervision": config.any_size,
         "recipe.salience_loss": encoder["kind"] == "sparse",
     }
     for key in changes:

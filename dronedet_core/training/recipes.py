@@ -38,6 +38,7 @@ class Recipe(Settings):
 
     class_loss: Literal["varifocal", "matchability"] = "varifocal"
     salience_loss: Literal["soft-focal", "printed"] = "soft-focal"
+    dense_supervision: bool = True  # of peak queries' proposals; otherwise only matches learn
     denoising_queries: int = Field(default=100, ge=0, le=1000)
 
     def rate_factor(self, step: int, progress: float) -> float:

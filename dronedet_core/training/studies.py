@@ -22,6 +22,12 @@ STUDIES = {
     "drone-table5": ("drone-detr", "table5-"),
     "drone-table6": ("drone-detr", "table6-", "baseline-p2"),
 }
+# The short recipe has aids that do part of a module's work. These rerun its two rows without one.
+UNAIDED = {
+    "gm-cas-unaided": ("gm-table4", ("fcaf", "fcaf-cas"), "recipe.dense_supervision"),
+    "gm-gre-unaided": ("gm-table4", ("fcaf", "fcaf-gre"), "queries.geometry_bias"),
+    "drone-p2-unaided": ("drone-table6", ("a", "baseline-p2"), "queries.local_maxima"),
+}
 SMALL_PRESETS = "small-presets"  # those that share the short recipe
 
 
@@ -59,8 +65,12 @@ def named_study(
     if name == SMALL_PRESETS and size == "nano" and not variants:
         small = [preset for preset, config in PRESETS.items() if config.any_size]
         return Study(name, tuple(Row(preset, preset, changes) for preset in small))
+    if name in UNAIDED and size == "nano" and not variants:
+        table, compared, aid = UNAIDED[name]
+        unaided = named_study(table, size, changes | {aid: False})
+        return Study(name, tuple(row for row in unaided.rows if row.name in compared))
     if name not in STUDIES or variants:
-        names = ", ".join([*STUDIES, SMALL_PRESETS])
+        names = ", ".join([*STUDIES, *UNAIDED, SMALL_PRESETS])
         raise InputError(f"Name a study ({names}), or a preset with one --row or more.")
     preset, *starts = STUDIES[name]
     preset += "-nano" if size == "nano" else ""

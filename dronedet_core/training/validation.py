@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dronedet_core.analysis.matching import best_threshold
+from dronedet_core.analysis.pool import Pool
 from dronedet_core.analysis.scores import Scores, score
 from dronedet_core.inference.detections import SCORING_THRESHOLD
 from dronedet_core.inference.detector import Detector
@@ -17,6 +18,7 @@ class Verdict(NamedTuple):
     threshold: float | None
     final: Scores  # every overall figure after the decoder
     seconds: list[float]  # for each frame
+    pool: Pool  # what was found after the decoder, whatever its class
 
 
 def validate(
@@ -30,13 +32,14 @@ def validate(
             return None
         if (pixels := reader(index)) is not None:
             start = time.perf_counter()
-            trace = detector.trace(pixels, SCORING_THRESHOLD)
+            proposed, final = detector.before_and_after(pixels)
             seconds.append(time.perf_counter() - start)
             frames.append(reader.dataset.frames[index])
-            finals.append(trace.detections)
-            proposals.append(trace.proposals.detections(SCORING_THRESHOLD))
+            finals.append(final.detections(SCORING_THRESHOLD))
+            proposals.append(proposed.detections(SCORING_THRESHOLD))
     dataset = replace(reader.dataset, frames=tuple(frames))
     after, before = (score(found, dataset, by_size=False) for found in (finals, proposals))
     scores = {"AP": after["AP"], "AP50": after["AP50"], "proposal_AP": before["AP"]}
     defined = {name: value for name, value in scores.items() if value is not None}
-    return Verdict(defined, best_threshold(finals, dataset), after, seconds)
+    pool = Pool.of(finals, frames, dataset.classes, by_class=False)
+    return Verdict(defined, best_threshold(finals, dataset), after, seconds, pool)

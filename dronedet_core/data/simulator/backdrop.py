@@ -45,6 +45,19 @@ class Backdrop:
         return window[:, :-1] + x % 1 * (window[:, 1:] - window[:, :-1])
 
 
+class Photograph:
+    """Real scenery. Drones fly all over it, and need not outshine its own hot spots."""
+
+    speckle, burnt_out = 0.0, False
+
+    def __init__(self, rng: Generator, scenery: Plane) -> None:
+        self.horizon = len(scenery)
+        self._heat = _automatic_gain(rng, scenery, rng.choice([0.66, 0.85, 1.1]).item())
+
+    def view(self, seconds: float) -> Plane:
+        return self._heat.astype(np.float32)
+
+
 def _paint_sky(rng: Generator, background: str, shape: Shape) -> Plane:
     if background == "sky":
         return paint_sky(rng, shape, rng.uniform(0.02, 0.12))

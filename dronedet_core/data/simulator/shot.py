@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator, SeedSequence, default_rng
 from numpy.typing import NDArray
 
-from dronedet_core.data.simulator.backdrop import Backdrop
+from dronedet_core.data.simulator.backdrop import Backdrop, Photograph
 from dronedet_core.data.simulator.birds import Bird
 from dronedet_core.data.simulator.overlay import Overlay
 from dronedet_core.data.simulator.sensor import Sensor
@@ -19,6 +19,8 @@ from dronedet_core.data.simulator.settings import (
     check_whole_number,
 )
 from dronedet_core.data.simulator.swarm import Swarm
+from dronedet_core.data.simulator.textures import Plane
+from dronedet_core.errors import InputError
 
 _DEFAULTS = SceneSettings()
 
@@ -32,9 +34,17 @@ class SimulatedFrame:
     background: str
 
 
-def simulate_still(seed: int, settings: SceneSettings = _DEFAULTS) -> SimulatedFrame:
-    """The first frame of the clip with this seed and these settings."""
-    return next(simulate_clip(seed, 1, settings))
+def simulate_still(
+    seed: int, settings: SceneSettings = _DEFAULTS, scenery: Plane | None = None
+) -> SimulatedFrame:
+    """The first frame of the clip with this seed and these settings.
+
+    `scenery`, a picture of the frame's size with values from 0 to 1, replaces the background.
+    """
+    check_whole_number("The seed", seed, 0)
+    if scenery is not None and scenery.shape != (settings.height, settings.width):
+        raise InputError(f"The scenery must be one grey plane, {settings.width}×{settings.height}.")
+    return next(_film(seed, 1, settings, scenery))
 
 
 def simulate_clip(
@@ -46,7 +56,9 @@ def simulate_clip(
     return _film(seed, frames, settings)
 
 
-def _film(seed: int, frames: int, settings: SceneSettings) -> Iterator[SimulatedFrame]:
+def _film(
+    seed: int, frames: int, settings: SceneSettings, scenery: Plane | None = None
+) -> Iterator[SimulatedFrame]:
     # Each part has its own stream, so a seed keeps its camera and backdrop whatever the swarm.
     streams = [default_rng(child) for child in SeedSequence(seed).spawn(7)]
     choice_rng, sensor_rng, backdrop_rng, bird_rng, swarm_rng, overlay_rng, noise_rng = streams
@@ -54,7 +66,12 @@ def _film(seed: int, frames: int, settings: SceneSettings) -> Iterator[Simulated
     shape = (settings.height, settings.width)
 
     sensor = Sensor(sensor_rng, shape)
-    backdrop = Backdrop(backdrop_rng, background, shape, sensor.optics_blur)
+    if scenery is None:
+        backdrop: Backdrop | Photograph = Backdrop(
+            backdrop_rng, background, shape, sensor.optics_blur
+        )
+    else:
+        backdrop, background = Photograph(backdrop_rng, scenery), "photograph"
     bird_count = max(int(bird_rng.integers(-5, 5)), 0)
     birds = [Bird(bird_rng, settings.width, settings.height) for _ in range(bird_count)]
     swarm = Swarm(swarm_rng, scene, count, settings, sensor, backdrop) if count else None

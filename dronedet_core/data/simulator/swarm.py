@@ -5,7 +5,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dronedet_core.data.simulator.airframes import design_airframe
-from dronedet_core.data.simulator.backdrop import Backdrop
+from dronedet_core.data.simulator.backdrop import Backdrop, Photograph
 from dronedet_core.data.simulator.flight import plan_flight
 from dronedet_core.data.simulator.sensor import OVERSHOOT, Sensor
 from dronedet_core.data.simulator.settings import FRAMES_PER_SECOND, SceneSettings
@@ -24,7 +24,7 @@ class Swarm:
         count: int,
         settings: SceneSettings,
         sensor: Sensor,
-        backdrop: Backdrop,
+        backdrop: Backdrop | Photograph,
     ) -> None:
         self._frame = np.array([settings.width, settings.height], dtype=float)
         self._size_limits = settings.drone_size

@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: explorer test lint setup
+.PHONY: explorer lab test lint setup
 
 explorer: $(READY)
 	$(BIN)/dronedet-explorer $(ARGS)
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks/01-tour.ipynb $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)

@@ -3,6 +3,7 @@
 import csv
 
 import pytest
+import torch
 from scenes import write_coco
 
 from dronedet_core import Detector
@@ -11,8 +12,9 @@ from dronedet_core.data.sources import open_dataset
 from dronedet_core.errors import InputError
 from dronedet_core.models.presets import ABLATIONS, named_config
 from dronedet_core.training import ablation
-from dronedet_core.training.plan import settle
-from dronedet_core.training.studies import STUDIES, named_study
+from dronedet_core.training.batches import Batches
+from dronedet_core.training.plan import make_plan, settle
+from dronedet_core.training.studies import STUDIES, UNAIDED, named_study
 from dronedet_core.training.trainer import Trainer
 
 SMALL = {"recipe.batch_size": 2, "recipe.size": 64}
@@ -43,8 +45,9 @@ def test_the_studies_hold_every_row_and_give_each_the_same_recipe(size):
     presets = [name for name in ABLATIONS if name.endswith("-nano") == (size == "nano")]
     models = {row.model for study in studies for row in study.rows}
     configs = {config for preset in presets for config in ABLATIONS[preset].values()}
-    assert set(map(named_config, models)) == configs
-    assert len(models) == len(configs)  # a row of two tables has one name, and so one run
+    rows = [row for study in studies for row in study.rows]
+    assert {named_config(row.model).changed(row.scored_with) for row in rows} == configs
+    assert len(models) == len(set(map(named_config, models)))  # so a shared row has one run
     for study in studies:
         assert len({settle(row.model, row.changes)[1] for row in study.rows}) == 1
 
@@ -100,3 +103,38 @@ def test_the_command_writes_what_eval_gives(data, tmp_path, dronedet):
     assert float(rows[1]["AP50"]) == score(found, val)["AP50"] > 0
     assert "2 seeds" in shown and shown.strip() == table.with_suffix(".md").read_text().strip()
     assert table.with_suffix(".png").stat().st_size
+
+
+def test_the_query_counts_of_a_nano_model_share_one_run(data, tmp_path, batches):
+    rows = run(named_study("gm-table7", changes=SMALL), data, tmp_path / "out").rows
+    assert len(batches) == 2
+    assert rows["10"][0].gflops < rows["600"][0].gflops
+
+
+def test_runs_side_by_side_give_the_scores_of_runs_in_turn(data, tmp_path):
+    study = named_study("fast-detr", changes=SMALL, variants=[{"decoder.layers": 1}])
+    together, in_turn = (run(study, data, tmp_path / str(jobs), jobs=jobs) for jobs in (2, 1))
+    assert [runs[0].parameters for runs in together.rows.values()] == [
+        runs[0].parameters for runs in in_turn.rows.values()
+    ]
+    for folder in (tmp_path / "1/runs").iterdir():
+        ours, theirs = (
+            Detector.load(tmp_path / jobs / "runs" / folder.name).model.queries.classify.bias
+            for jobs in "21"
+        )
+        assert ours.allclose(theirs, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", UNAIDED)
+def test_an_aid_that_is_off_changes_the_loss_and_the_proposals_still_learn(name, data):
+    dataset, (table, compared, _) = open_dataset(data, "train"), UNAIDED[name]
+    unaided = named_study(name, changes=SMALL).rows
+    assert [row.name for row in unaided] == list(compared)
+    aided = next(row for row in named_study(table, changes=SMALL).rows if row.name == compared[1])
+    losses = []
+    for row in (aided, unaided[1]):
+        plan = make_plan(dataset, row.model, row.changes, None, 0)
+        batch = Batches(dataset, plan.recipe, plan.header.preprocessing, 0)[0]
+        losses.append(plan.trainer(torch.device("cpu")).step(*batch, 0.5)["loss"])
+        assert plan.model.queries.classify.weight.grad.any()
+    assert plan.model.queries.relate is None or losses[0] != pytest.approx(losses[1])

@@ -37,9 +37,12 @@ class StudyResults:
         return "AP" if next(iter(self.rows.values()))[0].AP_common is None else "AP_common"
 
     @property
+    def seeds(self) -> int:
+        return len(next(iter(self.rows.values())))
+
+    @property
     def caption(self) -> str:
-        seeds = len(next(iter(self.rows.values())))
-        data = f"{self.data}{' (simulated)' * self.simulated}"
+        data, seeds = f"{self.data}{' (simulated)' * self.simulated}", self.seeds
         return f"{self.name} on {data}: {self.steps:,} steps, {seeds} seed{'s' * (seeds > 1)}"
 
     def points(self, row: str, score: str) -> list[float]:
@@ -47,23 +50,30 @@ class StudyResults:
         values = (getattr(run, score, run.modules.get(score)) for run in self.rows[row])
         return [100 * value for value in values if value is not None]
 
+    def costs(self, row: str) -> list[str]:
+        """Millions of parameters, GFLOPs, and milliseconds a frame."""
+        first, time = self.rows[row][0], fmean(run.milliseconds for run in self.rows[row])
+        return [f"{first.parameters / 1e6:.2f}", f"{first.gflops:.1f}", f"{time:.0f}"]
+
     def table(self) -> str:
-        """Markdown, lined up for a terminal."""
         lines = [["Row", *SCORES, "M parameters", "GFLOPs", "ms a frame"]]
-        for name, runs in self.rows.items():
-            lines.append([name, *(_mean_and_range(self.points(name, each)) for each in SCORES)])
-            time = fmean(run.milliseconds for run in runs)
-            lines[-1] += [f"{runs[0].parameters / 1e6:.2f}", f"{runs[0].gflops:.1f}", f"{time:.0f}"]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        table = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        for name in self.rows:
+            scores = (mean_and_range(self.points(name, each)) for each in SCORES)
+            lines.append([name, *scores, *self.costs(name)])
         advice = "With one seed, the size of chance differences is unknown."
-        if len(next(iter(self.rows.values()))) > 1:
+        if self.seeds > 1:
             advice = "Brackets hold the range over seeds. A difference within it may be chance."
-        return f"{self.caption}\n\n{table}\n\n{advice}\n"
+        return f"{self.caption}\n\n{markdown(lines)}\n\n{advice}\n"
 
 
-def _mean_and_range(points: list[float]) -> str:
+def markdown(lines: list[list[str]]) -> str:
+    """A table under its first line, lined up for a terminal."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def mean_and_range(points: list[float]) -> str:
     if not points:
         return "n/a"
     return f"{fmean(points):.1f}" + f" [{min(points):.1f}, {max(points):.1f}]" * (len(points) > 1)

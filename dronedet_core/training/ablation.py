@@ -3,7 +3,9 @@
 import csv
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -30,7 +32,6 @@ from dronedet_core.training.validation import validate
 
 log = logging.getLogger(__name__)
 
-MEASURED = "measured.json"
 TRACED_FRAMES = 100
 
 
@@ -54,22 +55,23 @@ def run_studies(
     if not any(len(frame.objects) for frame in validation.frames):
         raise InputError(f"{validation.name} has no objects to score a study by.")
 
-    runs = {row.folder_name(steps, seed): (row, seed) for seed in range(seeds) for row in rows}
+    runs: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    for seed, row in product(range(seeds), rows):
+        runs[row.folder_name(steps, seed), seed].append(row)
     work = (
-        delayed(_run)(row, dataset, validation, Path(out, "runs", name), steps, seed, device)
-        for name, (row, seed) in runs.items()
+        delayed(_run)(sharers, dataset, validation, Path(out, "runs", name), steps, seed, device)
+        for (name, seed), sharers in runs.items()
     )
-    measured = {}
-    for name, run in zip(runs, Parallel(jobs, return_as="generator")(work), strict=True):
-        measured[name] = run
-        log.info(f"Run {len(measured)} of {len(runs)}, {name}: AP {100 * run.AP:.1f}")
+    for number, folder in enumerate(Parallel(jobs, return_as="generator_unordered")(work), 1):
+        log.info(f"Run {number} of {len(runs)} is done: {folder.name}")
+
+    def measured(row: Row, seed: int) -> Measured:
+        path = Path(out, "runs", row.folder_name(steps, seed), row.scores_name)
+        return read_json(path, Measured, "a run's scores")
 
     results = []
     for study in studies:
-        table = {
-            row.name: [measured[row.folder_name(steps, seed)] for seed in range(seeds)]
-            for row in study.rows
-        }
+        table = {row.name: [measured(row, seed) for seed in range(seeds)] for row in study.rows}
         results.append(
             StudyResults(study.name, validation.name, validation.simulated, steps, table)
         )
@@ -78,26 +80,29 @@ def run_studies(
 
 
 def _run(
-    row: Row,
+    rows: list[Row],
     dataset: Dataset,
     validation: Dataset,
     folder: Path,
     steps: int,
     seed: int,
     device: str | None,
-) -> Measured:
+) -> Path:
+    """Train the one model that `rows` share, and score it for each."""
     # Even a finished run is opened, which refuses data other than its own.
     detector = train(
-        dataset, folder, row.model, validation=validation, steps=steps, seed=seed,
-        changes=row.changes, resume=True, device=device,
+        dataset, folder, rows[0].model, validation=validation, steps=steps, seed=seed,
+        changes=rows[0].changes, resume=True, device=device,
     )  # fmt: skip
-    if not (folder / MEASURED).exists():
-        saved = RunFolder(folder).load()
-        points = saved[0].history.rows if saved else []
-        curve = [(point["step"], point["AP"]) for point in points if "AP" in point]
-        with replacing(folder / MEASURED) as scratch:
-            scratch.write_bytes(to_json(measure(detector, validation).changed({"curve": curve})))
-    return read_json(folder / MEASURED, Measured, "a run's scores")
+    saved = RunFolder(folder).load()
+    points = saved[0].history.rows if saved else []
+    curve = [(point["step"], point["AP"]) for point in points if "AP" in point]
+    for row in rows:
+        if not (folder / row.scores_name).exists():
+            scores = measure(detector.changed(row.scored_with), validation)
+            with replacing(folder / row.scores_name) as scratch:
+                scratch.write_bytes(to_json(scores.changed({"curve": curve})))
+    return folder
 
 
 def measure(detector: Detector, validation: Dataset) -> Measured:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from dronedet_core.errors import InputError
@@ -36,6 +36,11 @@ class Row:
     name: str
     model: str  # the same for equal models, whichever table lists them
     changes: Changes
+    scored_with: Changes = field(default_factory=dict)  # settings that change after training
+
+    @property
+    def scores_name(self) -> str:
+        return f"measured{_mark(self.scored_with)}.json"
 
     def folder_name(self, steps: int, seed: int) -> str:
         """Equal for equal runs, which two studies therefore share."""
@@ -75,6 +80,11 @@ def named_study(
     preset, *starts = STUDIES[name]
     preset += "-nano" if size == "nano" else ""
     listed = [row for row in ABLATIONS[preset] if row.startswith(tuple(starts))]
+    if name == "gm-table7" and size == "nano":  # peak queries have no weights of their own
+        counts = [int(row.removeprefix(starts[0])) for row in listed]
+        model = _first_name(preset, "table4-all")
+        rows = [Row(str(count), model, changes, {"queries.count": count}) for count in counts]
+        return Study(f"{name}-{size}", tuple(rows))
     rows = [Row(row.removeprefix(starts[0]), _first_name(preset, row), changes) for row in listed]
     return Study(f"{name}-{size}", tuple(rows))
 

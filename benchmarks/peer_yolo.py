@@ -61,7 +61,10 @@ def predictor(weights: str | Path, frame: str | Path, **options: Any) -> Callabl
     with Image.open(frame) as image:
         size = [image.height, image.width]
     model = YOLO(weights, task="detect")
-    model.add_callback("on_predict_start", use_all_threads)
+    if Path(weights).suffix == ".onnx":  # PyTorch's idle threads would spin against the runtime's
+        model.add_callback("on_predict_start", lambda _: torch.set_num_threads(1))
+    else:
+        model.add_callback("on_predict_start", use_all_threads)
     return partial(model.predict, imgsz=size, device="cpu", verbose=False, **options)
 
 

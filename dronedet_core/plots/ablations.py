@@ -33,7 +33,7 @@ def draw_beside_paper(
                 theirs.plot(paper.rows[name], place, "s", color=PAPERS, markersize=5)
         ours.set_yticks(range(len(names)), names)
         ours.set_ylim(len(names) - 0.5, -0.5)
-        ours.set_xlabel(f"Ours: {results.measure}, a dot for each seed and a bar at the mean")
+        ours.set_xlabel(f"Ours: {results.measure}, a dot a seed")
         theirs.set_xlabel(f"The paper: {paper.measure}")
         if not paper.rows.keys() & set(names):
             theirs.set(xticks=[], xlabel="The paper prints no figures for these rows")

@@ -9,7 +9,7 @@ explorer: $(READY)
 	$(BIN)/dronedet-explorer $(ARGS)
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks/01-tour.ipynb $(ARGS)
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/01-tour.ipynb $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)

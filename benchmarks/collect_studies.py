@@ -51,9 +51,11 @@ def latencies(study: Study, scale: float) -> dict[str, float]:
 
 def main(studies: Path, scale: float = 0.71) -> None:
     """`scale` is the one that the runs printed."""
-    for name in PUBLISHED:
+    files = {name: list(studies.glob(f"{named_study(name).name}-*.json")) for name in PUBLISHED}
+    if unclear := [name for name, paths in files.items() if len(paths) != 1]:
+        raise typer.BadParameter(f"{studies} must hold one JSON file each of {', '.join(unclear)}.")
+    for name, (path,) in files.items():
         study = named_study(name)
-        (path,) = studies.glob(f"{study.name}-*.json")
         results, times = read_json(path, StudyResults, "a study"), latencies(study, scale)
         rows = {
             row: [run.changed({"milliseconds": times[row]}) for run in runs]

@@ -9,7 +9,7 @@ from torch import Tensor
 from workload import Workload
 
 from dronedet_core import Detector
-from dronedet_core.inference.cuda_graphs import Replayer
+from dronedet_core.inference.cuda_graphs import PLAIN_PASSES, Replayer
 
 # The input's width and height, and the frames a second to reach. GM-DETR's frames are 720 × 540.
 MODELS = {
@@ -34,12 +34,13 @@ def gpu(work: Workload) -> None:
         jobs = [_job(model, images), *(_job(Replayer(model), images, bf16) for bf16 in (0, 1))]
         if preset == "rt-detr":
             jobs += [_job(their_rt_detr().cuda(), images, bf16) for bf16 in (0, 1)]
-        for job in jobs:  # the second call is the one that records
+        for job in jobs * PLAIN_PASSES:  # so that the warm-up is the call that records
             job()
         rates = [1000 / ms for ms in in_turn(dict(enumerate(jobs)), work.rounds).values()]
         outcome = verdict(str(target), rates[1] >= target) if target else ""
         if theirs := rates[3:]:
-            row("transformers' RT-DETR-R18", f"{width}×{height}", theirs[0], "", "", "")
+            name = "transformers' RT-DETR-R18, never replayed"
+            row(name, f"{width}×{height}", theirs[0], "", f"{theirs[1]:.1f}, plain", "")
             ratio = rates[1] / max(theirs)
             outcome = f"{times(ratio)} its faster precision; {verdict('2×', ratio >= 2)}"
         row(preset, f"{width}×{height}", *rates[:3], outcome)

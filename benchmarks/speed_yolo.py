@@ -17,7 +17,7 @@ MODES = {"YOLO26n": None, "YOLO26n, nms=False": False}
 COLUMNS = ("Model", "Frame", "ms", "Frames a second, against the faster YOLO", "Target")
 CAVEAT = (
     "\nYOLO26n (Ultralytics {}) has one class and is untrained. It finds next to nothing, so its "
-    "NMS has no work, which flatters it."
+    "NMS has no work, which flatters it. Its ONNX export is not simplified, and nor is ours."
 )
 
 

@@ -36,8 +36,8 @@ class Sources:
     def scenery(self, rng: Generator) -> np.ndarray:
         """A frame with no drone in it, nor anything that might be one."""
         if rng.random() < 0.75:
-            return _grey(self.hit_uav.frames[rng.integers(len(self.hit_uav.frames))].read())
-        frame = self.halmstad.frames[rng.integers(len(self.halmstad.frames))]
+            return _grey(_any_frame(rng, self.hit_uav).read())
+        frame = _any_frame(rng, self.halmstad)
         boxes = frame.objects.boxes
         small = (boxes[:, 2:] - boxes[:, :2]).max(1) < LEAST_RECOGNISABLE
         hidden = replace(frame, objects=NO_OBJECTS, ignored=boxes[small | self.are_drones(frame)])
@@ -58,7 +58,8 @@ def few_drones(rng: Generator, _: Sources) -> Scene:
 
 def over_scenery(rng: Generator, sources: Sources) -> Scene:
     """Simulated drones, or none, over a real patch that holds a drone-like spot."""
-    settings, scenery = _few(rng, PATCH, PATCH), sources.scenery(rng).astype(np.float32) / 255
+    settings = _few(rng, PATCH, PATCH)
+    scenery: np.ndarray = sources.scenery(rng).astype(np.float32) / 255
     if rng.random() < 0.25:  # shadows and cold windows then serve as hot spots too
         scenery = 1 - scenery
     # Enlarged, it looks as scenery does through a long lens; reduced, as a far landscape does.
@@ -127,6 +128,10 @@ def _around_a_hot_spot(rng: Generator, scenery: Plane, shape: np.ndarray) -> Pla
     scenery = np.pad(scenery, [(0, n) for n in (shape - scenery.shape).clip(0)], "reflect")
     top, left = (spot - rng.uniform(0.3, 0.7, 2) * shape).clip(0, scenery.shape - shape).astype(int)
     return scenery[top : top + shape[0], left : left + shape[1]]
+
+
+def _any_frame(rng: Generator, dataset: Dataset) -> Frame:
+    return dataset.frames[int(rng.integers(len(dataset.frames)))]
 
 
 def _few(rng: Generator, width: int, height: int) -> SceneSettings:

@@ -59,12 +59,13 @@ def main(
     hit_uav: Path,
     halmstad: Path,
     names: Annotated[list[str] | None, typer.Argument(help="Default: all ten.")] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Default: as shipped.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="A trial, whose weights stay in --runs.")
+    ] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Runs at once, for a GPU.")] = 1,
     runs: Annotated[Path, typer.Option(help="For runs, and 4 GB of scenes.")] = Path("runs"),
-    out: Path = SHIPPED_FOLDER,
 ) -> None:
-    names = names or list(STEPS)
+    names, out = names or list(STEPS), runs if steps else SHIPPED_FOLDER
     if unknown := set(names) - set(STEPS):
         raise InputError(f"There are no weights {min(unknown)}; choose from {', '.join(STEPS)}.")
     aerial = [open_dataset(hit_uav, "train"), open_dataset(hit_uav, "val")]

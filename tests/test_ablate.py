@@ -14,6 +14,7 @@ from dronedet_core.models.presets import ABLATIONS, named_config
 from dronedet_core.training import ablation
 from dronedet_core.training.batches import Batches
 from dronedet_core.training.plan import make_plan, settle
+from dronedet_core.training.recipes import RECIPES
 from dronedet_core.training.studies import STUDIES, UNAIDED, named_study
 from dronedet_core.training.trainer import Trainer
 
@@ -138,3 +139,20 @@ def test_an_aid_that_is_off_changes_the_loss_and_the_proposals_still_learn(name,
         losses.append(plan.trainer(torch.device("cpu")).step(*batch, 0.5)["loss"])
         assert plan.model.queries.classify.weight.grad.any()
     assert plan.model.queries.relate is None or losses[0] != pytest.approx(losses[1])
+
+
+def test_a_run_under_other_defaults_joins_no_table(data, tmp_path, monkeypatch):
+    study = named_study("fast-detr", changes=SMALL, variants=[{}])
+    run(study, data, tmp_path / "out")
+    monkeypatch.setitem(RECIPES, "crop", RECIPES["crop"].changed({"rate": 1e-3}))
+    with pytest.raises(InputError, match="other defaults"):
+        run(study, data, tmp_path / "out")
+
+
+def test_deformable_taps_learn_more_slowly_than_the_rest(data):
+    plan = make_plan(open_dataset(data, "train"), "drone-detr-nano", SMALL, None, 0)
+    batch = Batches(open_dataset(data, "train"), plan.recipe, plan.header.preprocessing, 0)[0]
+    plan.trainer(torch.device("cpu")).step(*batch, 0.2)
+    taps = [p for name, p in plan.model.named_parameters() if "offset_and_mask" in name]
+    ordinary = plan.model.queries.locate.weight.abs().max()  # both start at zero
+    assert 0 < max(each.abs().max() for each in taps) < ordinary / 10

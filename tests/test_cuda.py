@@ -32,7 +32,7 @@ def exact(monkeypatch):
 @pytest.mark.parametrize("preset", SMALL[:4])
 def test_predict_and_trace_find_what_the_cpu_finds(preset, scenes, exact):
     here, there = (Detector.load(f"{preset}-sky", device) for device in ("cpu", "cuda"))
-    for frame in scenes.frames[:3]:  # plain, then recorded, then replayed
+    for frame in scenes.frames[:5]:  # plain, then recorded, then replayed
         wanted = here.predict(frame.read())
         assert len(wanted.boxes)
         for found in (there.predict(frame.read()), there.trace(frame.read()).detections):
@@ -46,7 +46,7 @@ def test_a_replay_follows_its_input_and_the_weights(preset):
     model = Detector.create(preset, ["drone"], "cuda").model.train()
     model(torch.rand(2, 3, 256, 256, device="cuda"))
     replayer = Replayer(model.eval())
-    for size in (256, 256, 256, 192, 192, 192):
+    for size in [256] * 5 + [192] * 5:
         images = torch.rand(1, 3, size, size, device="cuda")
         model.queries.classify.bias += 0.1
         replayed, plain = replayer(images), model(images)

@@ -181,3 +181,14 @@ def test_without_the_extra_it_says_how_to_install_it(dronedet, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     status, _, messages = dronedet("export rt-detr-nano-sky --out model.onnx")
     assert status == 1 and 'pip install -e ".[onnx]"' in messages
+
+
+def test_a_checkpoint_that_learned_from_black_hot_frames_is_exported_for_them(tmp_path):
+    detector = Detector.load("rt-detr-nano-sky", "cpu")
+    detector.header = detector.header.changed({"training": {"polarity": "black-hot"}})
+    export_onnx(detector, tmp_path / "model.onnx", (160, 128))
+    scene = simulate_still(1, SceneSettings("dense", "sky", 4, 160, 128, (8, 14))).pixels
+    found, black_hot = detector.predict(scene), np.dstack([255 - scene] * 3)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    boxes = session.run(["boxes"], {"image": black_hot})[0]
+    assert len(found) and np.allclose(boxes[: len(found)], found.boxes, atol=0.05)

@@ -8,6 +8,7 @@ from statistics import fmean
 from dronedet_core.analysis.published import PUBLISHED
 from dronedet_core.analysis.study_results import StudyResults, markdown, mean_and_range
 from dronedet_core.data.json_file import read_json
+from dronedet_core.errors import InputError
 
 LOWER_IS_BETTER = {"class_confusion"}
 # A study with one seed borrows its idea of chance from its paper's main table.
@@ -52,6 +53,10 @@ class Ablations:
         compared = repeated = [results.points(row, score) for row in (before, after)]
         if results.seeds == 1:
             main = self[_MAIN_TABLES[study.partition("-")[0]]]
+            if main.seeds == 1:
+                raise InputError(
+                    f"With one seed of {main.name}, chance cannot be told from effect."
+                )
             repeated = [main.points(row, score) for row in main.rows]
         spread = max(max(points) - min(points) for points in repeated if points)
         return Effect(score, fmean(compared[0]), fmean(compared[1]), spread)

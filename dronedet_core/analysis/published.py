@@ -46,7 +46,8 @@ PUBLISHED = {
     "drone-table6": Published(
         "Drone-DETR, Table 6", _VISDRONE, {"a": 45.8, "b": 47.2, "c": 49.4, "d": 53.9}
     ),
-    "gm-cas-unaided": Published("CAS, without dense supervision", _USD, _GM_TABLE_4),
-    "gm-gre-unaided": Published("GRE, without the geometry bias", _USD, _GM_TABLE_4),
-    "drone-p2-unaided": Published("P2, without local maxima", _VISDRONE, {"a": 45.8}),
+    # Ours alone.
+    "gm-cas-unaided": Published("CAS, without dense supervision", _USD, {}),
+    "gm-gre-unaided": Published("GRE, without the geometry bias", _USD, {}),
+    "drone-p2-unaided": Published("P2, without local maxima", _VISDRONE, {}),
 }

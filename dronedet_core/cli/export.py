@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dronedet_core.cli.console import log
+from dronedet_core.cli.options import CheckpointPolarity
 
 
 def export(
@@ -20,6 +21,7 @@ def export(
             metavar="WIDTH HEIGHT", help="Of your frames. Default: that of the training frames."
         ),
     ] = None,
+    polarity: CheckpointPolarity = None,
 ) -> None:
     """Write one ONNX file that turns a frame's pixels into boxes."""
     from dronedet_core.inference.detector import Detector
@@ -32,5 +34,5 @@ def export(
         log.warning(f"{checkpoint} is a preset, so its weights are untrained: for timing only.")
     else:
         detector = Detector.load(checkpoint, "cpu")
-    width, height = export_onnx(detector, out, size, untrained)
+    width, height = export_onnx(detector, out, size, untrained, polarity)
     log.info(f"Wrote {out}, for frames of {width}×{height}.")

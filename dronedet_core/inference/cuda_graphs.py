@@ -5,6 +5,7 @@ for the next.
 """
 
 import gc
+import threading
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
@@ -18,6 +19,9 @@ from dronedet_core.models.pyramid import Grid
 
 T = TypeVar("T")
 
+PLAIN_PASSES = 3  # at one size before it is recorded, which costs several passes
+_recording = threading.Lock()  # a process can record one graph at a time
+
 
 def record(
     work: Callable[[], T], stream: torch.cuda.Stream, pool: Any = None
@@ -25,7 +29,7 @@ def record(
     """Each replay does `work` again, on the same memory, and overwrites the same result."""
     gc.collect()  # freeing an old graph in mid-recording would spoil the new one
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+    with _recording, torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
         return graph, work()
 
 
@@ -44,7 +48,7 @@ def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
 
 
 class Replayer:
-    """Runs a model for inference. On a GPU, a size that comes twice running is recorded.
+    """Runs a model for inference. On a GPU, a size that keeps coming is recorded.
 
     Its outputs hold only until the next call, and a replay fires no hooks.
     """
@@ -52,14 +56,15 @@ class Replayer:
     def __init__(self, model: DETR) -> None:
         self.model = model
         self._last: object = None
+        self._repeats = 0
         self._recorded: tuple[Tensor, torch.cuda.CUDAGraph, Any] | None = None
 
     def __call__(self, images: Tensor) -> Outputs:
         model = self.model
         # A graph holds addresses, so a model that has moved needs a new one.
         kind = (images.shape, next(model.parameters()).data_ptr())
-        repeated, self._last = kind == self._last, kind
-        if not (images.is_cuda and repeated):
+        self._repeats, self._last = (self._repeats + 1) * (kind == self._last), kind
+        if not images.is_cuda or self._repeats < PLAIN_PASSES:
             self._recorded = None
             return model(images)
         with torch.cuda.device(images.device):

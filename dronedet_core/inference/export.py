@@ -7,6 +7,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from dronedet_core.data.reading import Polarity
 from dronedet_core.errors import InputError
 from dronedet_core.files import replacing
 from dronedet_core.inference.detector import Detector
@@ -26,8 +27,12 @@ def export_onnx(
     path: str | os.PathLike[str],
     size: Size | None = None,
     untrained: bool = False,
+    polarity: Polarity | None = None,
 ) -> Size:
-    """Export for frames of `size` (width, height), by default as in training. Returns that size."""
+    """For frames of `size` (width, height) and `polarity`, by default as in training.
+
+    Returns that size.
+    """
     path, preprocessing = Path(path), detector.header.preprocessing
     size = size or preprocessing.frame_size or USUAL_FRAME
     _check_destination(path)
@@ -42,16 +47,18 @@ def export_onnx(
 
     from dronedet_core.inference.onnx_graph import trace_graph
 
+    polarity = detector.choose_reading(polarity, None).polarity
     metadata = {
         "preset": detector.header.preset,
         "untrained": untrained,
         "size": size,
+        "polarity": polarity,
         "classes": [category.model_dump() for category in detector.header.classes],
         "threshold": detector.threshold,
         "preprocessing": preprocessing.model_dump(),
     }
     with replacing(path) as scratch:
-        model = trace_graph(detector, size)
+        model = trace_graph(detector, size, polarity == "black-hot")
         model.producer_name, model.producer_version = _PRODUCER, version("dronedet")
         model.doc_string = (
             f"{'UNTRAINED, for timing only. ' * untrained}From RGB bytes (height, width, 3) to "

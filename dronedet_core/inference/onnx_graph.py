@@ -26,17 +26,19 @@ _LUMINANCE = (19595 / 2**16, 38470 / 2**16, 7471 / 2**16)  # Pillow's weights, e
 class WholeFrame(nn.Module):
     """`Detector.predict` for an untiled frame of one size, in tensors of fixed shapes."""
 
-    def __init__(self, detector: Detector, size: Size) -> None:
+    def __init__(self, detector: Detector, size: Size, black_hot: bool) -> None:
         super().__init__()
         self.model = copy.deepcopy(detector.model).cpu()
         for module in self.model.modules():
             if isinstance(module, DeformableConv):
                 module.convolve = _deform_conv
-        self.preprocessing = detector.header.preprocessing
+        self.preprocessing, self.black_hot = detector.header.preprocessing, black_hot
         (self.tile,) = plan_tiles(size, self.preprocessing, tile=False).tiles
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:  # (H, W, 3) bytes -> `OUTPUTS`
         image = image.permute(2, 0, 1).float()
+        if self.black_hot:
+            image = 255 - image
         if self.preprocessing.grey:
             luminance = torch.tensor([_LUMINANCE]) @ image.flatten(1)
             image = (luminance + 0.5).floor().unflatten(1, image.shape[1:])
@@ -51,11 +53,11 @@ class WholeFrame(nn.Module):
         return boxes[queries], scores, labels[queries], queries
 
 
-def trace_graph(detector: Detector, size: Size) -> onnx.ModelProto:
+def trace_graph(detector: Detector, size: Size, black_hot: bool) -> onnx.ModelProto:
     frame = torch.zeros(size[1], size[0], 3, dtype=torch.uint8)
     with torch.no_grad(), _quiet_exporter():
         program = torch.onnx.export(
-            WholeFrame(detector, size).eval().requires_grad_(False),
+            WholeFrame(detector, size, black_hot).eval().requires_grad_(False),
             (frame,),
             input_names=["image"],
             output_names=OUTPUTS,

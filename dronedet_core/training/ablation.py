@@ -89,6 +89,7 @@ def _run(
     device: str | None,
 ) -> Path:
     """Train the one model that `rows` share, and score it for each."""
+    _refuse_other_defaults(rows[0], RunFolder(folder))
     # Even a finished run is opened, which refuses data other than its own.
     detector = train(
         dataset, folder, rows[0].model, validation=validation, steps=steps, seed=seed,
@@ -103,6 +104,18 @@ def _run(
             with replacing(folder / row.scores_name) as scratch:
                 scratch.write_bytes(to_json(scores.changed({"curve": curve})))
     return folder
+
+
+def _refuse_other_defaults(row: Row, folder: RunFolder) -> None:
+    """A run resumes with the settings that it began with, which may not be the other rows'."""
+    if saved := folder.load():
+        (config, recipe), record = settle(row.model, row.changes), saved[0]
+        fitted = recipe.changed({"size": record.recipe.size, "scale": record.recipe.scale})
+        if (config, fitted) != (record.header.config, record.recipe):
+            raise InputError(
+                f"{folder.path} was trained with other defaults than this version's; "
+                "choose another folder."
+            )
 
 
 def measure(detector: Detector, validation: Dataset) -> Measured:

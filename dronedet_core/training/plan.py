@@ -135,6 +135,7 @@ def _refuse_idle(changes: Mapping[str, Any], config: ModelConfig) -> None:
         "encoder.repvgg_blocks": has_repvgg,
         "encoder.repvgg_groups": has_repvgg,
         "recipe.dense_supervision": config.any_size,
+        "recipe.tap_factor": encoder.get("fusion") == "edf-fam",
         "recipe.salience_loss": encoder["kind"] == "sparse",
     }
     for key in changes:

@@ -27,6 +27,7 @@ class Recipe(Settings):
     pretrained_backbone_factor: float = Field(default=0.1, ge=0)  # on the rate
     freeze_pretrained: bool = False  # a pretrained backbone's norms, stem and first stage
     offset_factor: float = Field(default=1.0, ge=0)  # on the rate of attention's sampling offsets
+    tap_factor: float = Field(default=1.0, ge=0)  # on the rate of deformable convolutions' offsets
     weight_decay: float = Field(default=1e-4, ge=0)
     gradient_clip: float = Field(default=0.1, gt=0)
     warmup_steps: int = Field(default=2000, ge=0)
@@ -80,6 +81,7 @@ RECIPES = {
         rate=4e-3,
         muon_factor=2.0,
         pretrained_backbone_factor=1.0,
+        tap_factor=0.03,  # at the full rate, taps leave the map, where no gradient brings them back
         weight_decay=0.02,
         gradient_clip=5.0,
         warmup_steps=40,

@@ -67,10 +67,12 @@ def named_study(
     if name in PRESETS and variants:
         rows = [Row(_worded(each), name, changes | dict(each)) for each in [{}, *variants]]
         return Study(name, tuple({row.name: row for row in rows}.values()))
-    if name == SMALL_PRESETS and size == "nano" and not variants:
+    if name in (*UNAIDED, SMALL_PRESETS) and size != "nano":
+        raise InputError(f"{name} is a study of the short recipe, so it has no paper size.")
+    if name == SMALL_PRESETS and not variants:
         small = [preset for preset, config in PRESETS.items() if config.any_size]
         return Study(name, tuple(Row(preset, preset, changes) for preset in small))
-    if name in UNAIDED and size == "nano" and not variants:
+    if name in UNAIDED and not variants:
         table, compared, aid = UNAIDED[name]
         unaided = named_study(table, size, changes | {aid: False})
         return Study(name, tuple(row for row in unaided.rows if row.name in compared))

@@ -91,6 +91,7 @@ class Trainer:
             slow = pretrained_backbone and name.startswith("model.backbone.")
             rate = recipe.rate * (recipe.pretrained_backbone_factor if slow else 1)
             rate *= recipe.offset_factor if ".sampler.offsets." in name else 1
+            rate *= recipe.tap_factor if ".offset_and_mask." in name else 1
             rate *= recipe.muon_factor if muon else 1
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0  # not norms and biases
             groups[muon, rate, decay].append(parameter)

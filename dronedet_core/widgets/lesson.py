@@ -82,7 +82,7 @@ class Lesson:
             return draw_beside_paper(results, PUBLISHED[study])
 
         behind_button(
-            f"Train {len(short.rows)} rows (minutes)",
+            "Train and score (minutes)",
             rerun,
             steps=ipywidgets.SelectionSlider(options=(2, 50, 150, 400, 1000), value=150),
             seeds=ipywidgets.IntSlider(1, min=1, max=3),

@@ -32,7 +32,7 @@ def show_source(*things: Any) -> None:
 
 def show_shapes(detector: Detector, image: ImageSource, names: Sequence[str]) -> None:
     """What goes into and comes out of the modules with these dotted `names`, on one image."""
-    lines = {}
+    lines: dict[str, list[str]] = {}
 
     def note(name: str, module: object, inputs: tuple, output: object) -> None:
         line = [f"`{name}`", type(module).__name__, _shapes(list(inputs)), _shapes(output)]

@@ -23,7 +23,7 @@ from dronedet_core.plots.attention_maps import slot_names
 from dronedet_core.plots.bar import under
 from dronedet_core.plots.charts import chart
 from dronedet_core.plots.marks import FALSE, FOUND, Mark
-from dronedet_core.widgets.captioned_rows import Captioned, close_up, sheet
+from dronedet_core.widgets.close_ups import Captioned, close_up, sheet
 
 WHOLE_MEMORY, AS_SWITCHED = Mark("whole memory", OURS), Mark("as switched", PAPERS, "dashed")
 _COLUMNS = 6

@@ -20,7 +20,7 @@ from dronedet_core.plots.ablations import OURS, PAPERS
 from dronedet_core.plots.bar import PAPER, ColourBar, font, under
 from dronedet_core.plots.charts import chart
 from dronedet_core.plots.marks import DETECTED, Mark
-from dronedet_core.widgets.captioned_rows import LABELLED, Captioned, close_up, sheet, view
+from dronedet_core.widgets.close_ups import LABELLED, Captioned, close_up, sheet, view
 
 TOKEN, NEIGHBOUR = Mark("token", "#D55E00", "dot"), Mark("neighbour", "#F0E442", "dashed")
 ITS_BOX = Mark("its box", "#FFFFFF")

@@ -25,7 +25,7 @@ from dronedet_core.plots.painter import Painter
 from dronedet_core.training.salience_loss import salience_targets
 from dronedet_core.training.targets import Targets
 from dronedet_core.training.token_assignment import assign_tokens
-from dronedet_core.widgets.captioned_rows import LABELLED, close_up, sheet, view
+from dronedet_core.widgets.close_ups import LABELLED, close_up, sheet, view
 
 THETA, SALIENCE = ColourBar("θ"), ColourBar("salience")
 KEPT, FOCUS = Mark("kept", "#D55E00", "dot"), Mark("focus", "#D55E00", "dot")

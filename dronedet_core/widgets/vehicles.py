@@ -15,7 +15,7 @@ from dronedet_core.data.sources import open_dataset
 from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.trace import CellMap
 from dronedet_core.plots.bar import ColourBar
-from dronedet_core.widgets.captioned_rows import LABELLED, Captioned, close_up, sheet
+from dronedet_core.widgets.close_ups import LABELLED, Captioned, close_up, sheet
 from dronedet_core.widgets.listings import say
 from dronedet_core.widgets.token_filter import filtered
 

@@ -53,6 +53,7 @@ def main(
     data: Annotated[Path | None, typer.Option(exists=True, help="Default: simulated.")] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each job takes.")] = 3,
     peer: Annotated[Path, typer.Option(help="Ultralytics' environment.")] = PEER,
+    checkpoint: Annotated[list[str] | None, typer.Option(help="Also time it against YOLO.")] = None,
     tiny: Annotated[bool, typer.Option("--tiny", help="Only check that it all runs.")] = False,
 ) -> None:
     sections = sections or list(SECTIONS)
@@ -65,7 +66,13 @@ def main(
     libraries = f"PyTorch {version('torch')}, ONNX Runtime {version('onnxruntime')}"
     print(f"{frames}; {libraries}.{caveat}", flush=True)
     with TemporaryDirectory() as folder:
-        settings = {"folder": Path(folder), "data": data, "peer": peer, "tiny": tiny}
+        settings: dict[str, Any] = {
+            "folder": Path(folder),
+            "data": data,
+            "peer": peer,
+            "tiny": tiny,
+        }
+        settings["checkpoints"] = checkpoint or []
         for name in sections:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
                 fresh_process.submit(run_section, name, rounds=rounds, **settings).result()

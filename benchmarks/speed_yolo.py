@@ -9,7 +9,7 @@ import onnxruntime
 from peer import yolo
 from PIL import Image
 from timing import Job, in_turn, row, table, timed, times, verdict
-from workload import FAST, Workload, detector_for, worded
+from workload import FAST, Workload, worded
 
 from dronedet_core.inference.export import export_onnx
 
@@ -23,7 +23,7 @@ CAVEAT = (
 
 def pytorch(work: Workload) -> None:
     table("Against YOLO26n in PyTorch, file to boxes", *COLUMNS)
-    detectors = [detector_for(preset) for preset in work.presets(nano_only=True)]
+    detectors = work.small_detectors()
     with yolo(work.peer, work.folder) as call:
         for size in (work.size(320, 256), work.size(), work.size(1920, 1080)):
             frame = work.frame(size)
@@ -45,7 +45,7 @@ def onnx(work: Workload) -> None:
         for name, nms in MODES.items():
             numbers = call("prepare_onnx", frame=frame, size=size, nms=nms)
             whole[name], graph[name] = (partial(call, "run", job=job) for job in numbers)
-        for detector in map(detector_for, work.presets(nano_only=True)):
+        for detector in work.small_detectors():
             export_onnx(detector, work.folder / "ours.onnx", size)
             session = onnxruntime.InferenceSession(work.folder / "ours.onnx")
             whole[detector.name] = timed(_file_to_boxes, session, frame, detector.threshold)

@@ -1,6 +1,7 @@
 """What the sections of speed.py work on: frames at several sizes, and detectors."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,13 @@ class Workload:
     peer: Path
     rounds: int
     tiny: bool  # enough to see that the benchmarks run, and no more
+    checkpoints: Sequence[str] = ()  # to time beside the small presets
+
+    def small_detectors(self) -> list[Detector]:
+        own = [Detector.load(checkpoint, "cpu") for checkpoint in self.checkpoints]
+        for each in own:
+            each.name = f"{each.header.preset}, {each.name}, at {each.header.preprocessing.scale:g}"
+        return [*map(detector_for, self.presets(nano_only=True)), *own]
 
     def size(self, width: int = 640, height: int = 512) -> Size:
         return (width // 160 * 32, height // 160 * 32) if self.tiny else (width, height)

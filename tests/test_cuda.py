@@ -32,6 +32,7 @@ def exact(monkeypatch):
 @pytest.mark.parametrize("preset", SMALL[:4])
 def test_predict_and_trace_find_what_the_cpu_finds(preset, scenes, exact):
     here, there = (Detector.load(f"{preset}-sky", device) for device in ("cpu", "cuda"))
+    there.cuda_graphs = True
     for frame in scenes.frames[:5]:  # plain, then recorded, then replayed
         wanted = here.predict(frame.read())
         assert len(wanted.boxes)
@@ -56,7 +57,8 @@ def test_a_replay_follows_its_input_and_the_weights(preset):
 
 @pytest.mark.parametrize("preset", SMALL)
 def test_replayed_steps_have_the_gradients_of_plain_ones(preset, scenes, exact):
-    plan = make_plan(scenes, preset, {"recipe.bf16": False, "recipe.batch_size": 8}, None, 0)
+    changes = {"recipe.bf16": False, "recipe.batch_size": 8, "recipe.cuda_graphs": True}
+    plan = make_plan(scenes, preset, changes, None, 0)
     batches = Batches(scenes, plan.recipe, plan.header.preprocessing, 0)
     replayed, plain = (copy.deepcopy(plan).trainer(torch.device("cuda")) for _ in range(2))
     plain.objective.replays, shapes = False, set()
@@ -74,6 +76,8 @@ def test_replayed_steps_have_the_gradients_of_plain_ones(preset, scenes, exact):
     assert len(shapes) == 2
 
 
-def test_a_run_learns_and_its_checkpoint_opens_on_a_cpu(scenes, tmp_path):
-    train(scenes, tmp_path, "fast-detr", validation=scenes, steps=120, device="cuda")
+@pytest.mark.parametrize("replayed", [False, True])
+def test_a_run_learns_and_its_checkpoint_opens_on_a_cpu(scenes, tmp_path, replayed):
+    changes = {"recipe.cuda_graphs": replayed}
+    train(scenes, tmp_path, "fast-detr", validation=scenes, steps=120, changes=changes)
     assert Detector.load(tmp_path, "cpu").header.training["AP50"] > 0.5

@@ -125,6 +125,7 @@ def test_the_documented_lines_print_what_predict_finds(dronedet, tmp_path, capsy
         "preset": "rt-detr-nano",
         "untrained": False,
         "size": [330, 250],
+        "polarity": "white-hot",
         "classes": [{"id": 7, "name": 'дрон "x"'}],
         "threshold": detector.threshold,
         "preprocessing": detector.header.preprocessing.model_dump(mode="json"),

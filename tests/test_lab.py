@@ -75,14 +75,14 @@ def run_all(page):
 def test_a_control_redraws_its_picture(browser, lab):
     address, token = lab
     with confined(browser, address) as page:
-        page.goto(f"{address}lab/tree/10-ablations.ipynb?token={token}")
+        page.goto(f"{address}lab/tree/02-tiny-targets.ipynb?token={token}")
         run_all(page)
-        picture = page.locator("img.widget-image")
+        picture = page.locator("img.widget-image").first
         picture.scroll_into_view_if_needed()
         expect(picture).not_to_have_js_property("naturalWidth", 0)
         source, before = picture.get_attribute("src"), picture.screenshot()
 
-        page.get_by_label("Study", exact=True).select_option("drone-table6")
+        page.locator(".noUi-handle").first.press("ArrowRight")  # the next stride
         expect(picture).not_to_have_attribute("src", source)
         expect(picture).not_to_have_js_property("naturalWidth", 0)
         assert picture.screenshot() != before

@@ -53,6 +53,7 @@ class Detector:
         self.name = name or header.preset
         self._warned: set[str] = set()
         self.lock = threading.Lock()  # held for each forward pass, so that hooks see only their own
+        self.cuda_graphs = False  # whether `predict` replays its passes on a GPU
         self._replayer = Replayer(self.model)
 
     @classmethod
@@ -132,7 +133,7 @@ class Detector:
         before, after = [], []
         for images, readout in self._inputs(pixels, tiling):
             with self.lock:
-                outputs = self._replayer(images)
+                outputs = (self._replayer if self.cuda_graphs else self.model)(images)
                 before.append(readout.stage(outputs.selection.proposals))
                 after.append(readout.stage(outputs.final))
         self._check_queries_suffice(after)

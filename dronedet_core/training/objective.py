@@ -42,7 +42,7 @@ class Objective(nn.Module):
         self.dense_supervision = recipe.dense_supervision
         budget = recipe.denoising_queries
         self.denoiser = Denoiser(classes, width, budget) if budget else None
-        self.replays = recipe.augmentation == "crops" and not budget  # few shapes ever come
+        self.replays = recipe.cuda_graphs and recipe.augmentation == "crops" and not budget
         self._recorded: dict[torch.Size, RecordedPasses] = {}
 
     def forward(

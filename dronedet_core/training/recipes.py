@@ -36,6 +36,7 @@ class Recipe(Settings):
     ema_decay: float = Field(default=0.9999, ge=0, lt=1)  # 0 turns averaging off
     ema_ramp: int = Field(default=2000, ge=1)
     bf16: bool = True  # only ever where the hardware has it natively
+    cuda_graphs: bool = False  # replay the passes over crops on a GPU; see replay.py
 
     class_loss: Literal["varifocal", "matchability"] = "varifocal"
     salience_loss: Literal["soft-focal", "printed"] = "soft-focal"

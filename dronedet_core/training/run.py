@@ -53,6 +53,7 @@ class Run:
         )
         # At a half-trained model's own threshold, every image would be reported as too crowded.
         self._scorer = Detector(self.detector.model, plan.header.changed({"threshold": 1}))
+        self._scorer.cuda_graphs = plan.recipe.cuda_graphs
         self._resumed_at = self.history.steps
         self._next_save = time.monotonic() + SAVE_GAP[0]
 

@@ -155,3 +155,22 @@ def draw_costs(studies: Sequence[StudyResults]) -> Image.Image:
 def _worded(effect: Effect) -> str:
     verdict = f"**{effect.verdict}**" if abs(effect.change) > effect.spread else effect.verdict
     return f"{effect.change:+.1f} (spread {effect.spread:.1f}): {verdict}"
+
+
+def draw_invented_studies(true_gain: float, seeds: int, count: int = 12) -> Image.Image:
+    """The same module, studied again and again, where chance has a deviation of one point."""
+    scores = np.random.default_rng(1).normal([[0], [true_gain]], 1, (count, 2, seeds))
+    with chart(600, 250) as drawn:
+        drawn.figure.set_layout_engine("constrained")
+        axes, verdicts = drawn.figure.subplots(), []
+        for place, (without, with_it) in enumerate(scores):
+            spread = max(np.ptp(without), np.ptp(with_it))
+            verdicts.append(Effect("AP", without.mean(), with_it.mean(), spread).verdict)
+            axes.plot([place - 0.12] * seeds, without, "s-", color=FAINT, markersize=4)
+            axes.plot([place + 0.12] * seeds, with_it, "o-", color=OURS, markersize=4)
+        axes.set_xticks(range(count), [each if " " not in each else "–" for each in verdicts])
+        axes.set(xlabel="Each study's verdict; – is no measurable effect", ylabel="Points")
+        axes.legend(
+            ["Without the module", "With it"], loc="lower left", bbox_to_anchor=(0, 1), ncols=2
+        )
+        return drawn.finish(f"Invented studies of a module that is truly worth {true_gain:g}")

@@ -50,7 +50,7 @@ def draw_convergence(results: StudyResults, rows: Sequence[str] = ()) -> Image.I
             steps = sorted(set.intersection(*map(set, curves)))
             seeds = 100 * np.array([[curve[step] for step in steps] for curve in curves])
             _band(axes, steps, seeds, name, place)
-        _label(axes, "Step", "AP on 100 validation frames")
+        _label(axes, "Step", "AP on a sample of validation frames")
         return drawn.finish(f"Convergence on {results.data}", results.simulated)
 
 

@@ -32,7 +32,7 @@ from dronedet_core.training.validation import validate
 
 log = logging.getLogger(__name__)
 
-TRACED_FRAMES = 100
+CURVE_FRAMES, TRACED_FRAMES = 40, 50  # more would take a short run as long as its training
 
 
 def run_studies(
@@ -92,8 +92,8 @@ def _run(
     _refuse_other_defaults(rows[0], RunFolder(folder))
     # Even a finished run is opened, which refuses data other than its own.
     detector = train(
-        dataset, folder, rows[0].model, validation=validation, steps=steps, seed=seed,
-        changes=rows[0].changes, resume=True, device=device,
+        dataset, folder, rows[0].model, validation=validation, validation_frames=CURVE_FRAMES,
+        steps=steps, seed=seed, changes=rows[0].changes, resume=True, device=device,
     )  # fmt: skip
     saved = RunFolder(folder).load()
     points = saved[0].history.rows if saved else []

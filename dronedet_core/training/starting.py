@@ -24,7 +24,12 @@ VALIDATION_FRAMES = 100  # for the curve and the threshold; `dronedet eval` scor
 
 
 def open_run(
-    data: Data, validation: Dataset | None, options: Options, folder: RunFolder, team: Team
+    data: Data,
+    validation: Dataset | None,
+    options: Options,
+    folder: RunFolder,
+    team: Team,
+    validation_frames: int,
 ) -> Run:
     # Slips in the request come first, because reading a large set takes a while.
     if options.model:
@@ -42,7 +47,7 @@ def open_run(
     if record:
         changed = [kind for kind, now in fingerprints.items() if now != record.fingerprints[kind]]
         _refuse(folder, [f"other {kind} data (classes, images or boxes)" for kind in changed])
-    validation = validation and validation.spread(VALIDATION_FRAMES)
+    validation = validation and validation.spread(validation_frames)
     if reading != Reading():
         dataset, validation = dataset.read_as(reading), validation and validation.read_as(reading)
     scored = _checked(validation, dataset) if validation else None

@@ -34,8 +34,8 @@ def write_video(path, frames, codec="libx264", layout="yuv420p", *, times=None, 
     flags = {"movflags": "+faststart"} if options.pop("faststart", False) else {}
     with av.open(str(path), "w", options=flags) as container:
         stream = container.add_stream(codec, 25, {k: str(v) for k, v in options.items()})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = layout
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = layout
         if turn:
             stream.set_display_rotation(turn)
         if times is not None:

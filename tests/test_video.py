@@ -245,3 +245,13 @@ def test_real_video_reads_as_pyav_decodes_it(real_data):
     with av.open(str(path)) as container:
         expected = next(islice(container.decode(video=0), 100, None)).to_image().convert("L")
     assert abs(Clip(path).frame(100)[..., 0].astype(int) - expected).max() <= 2
+
+
+def test_a_comment_that_is_not_utf8_stops_nothing(tmp_path):
+    path = tmp_path / "camera.mp4"
+    with video_writer(path, 25, comment="20 #C") as append:
+        append(np.zeros((32, 32, 1), np.uint8))
+    path.write_bytes(path.read_bytes().replace(b"20 #C", "20 °C".encode("latin-1")))
+    clip = Clip(path)
+    assert len(clip) == 1
+    assert clip.comment.startswith("20 ")

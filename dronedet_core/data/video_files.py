@@ -59,9 +59,7 @@ class VideoFile:
         with naming(self.path):
             self._file = self.path.open("rb", buffering=0)
         try:
-            self._container = av.open(
-                self._file, "r", container_options=_SELF_CONTAINED, metadata_errors="replace"
-            )
+            self._container = av.open(self._file, "r", container_options=_SELF_CONTAINED)
             self._stream = self._container.streams.video[0]
             self._codec = self._stream.codec_context
             check_size(self._codec.width, self._codec.height, self.path)

@@ -56,7 +56,7 @@ def draw_doubts(detector: Detector, dataset: Dataset) -> Image.Image:
             kept += zip(found.scores[which], repeat(pixels), found.boxes[which], strict=False)
 
     def row(seen: list, mark: Mark, highest: bool) -> list[Captioned]:
-        shown = []
+        shown: list[Captioned] = []
         for score, pixels, box in sorted(seen, key=itemgetter(0), reverse=highest)[:_COLUMNS]:
             painter = close_up(pixels, box, _COLUMNS)
             painter.boxes({mark: box[None]})

@@ -159,7 +159,7 @@ def _worded(effect: Effect) -> str:
 
 def draw_invented_studies(true_gain: float, seeds: int, count: int = 12) -> Image.Image:
     """The same module, studied again and again, where chance has a deviation of one point."""
-    scores = np.random.default_rng(1).normal([[0], [true_gain]], 1, (count, 2, seeds))
+    scores = np.random.default_rng(1).normal([[0.0], [true_gain]], 1, (count, 2, seeds))
     with chart(600, 250) as drawn:
         drawn.figure.set_layout_engine("constrained")
         axes, verdicts = drawn.figure.subplots(), []

@@ -26,7 +26,7 @@ class TokenGeometry(NamedTuple):
         return self.log_size.clamp(0, 10).exp()
 
     def distance_to_focus(self) -> Tensor:
-        """(B, N): Chebyshev distance in box sides, so 0.5 is the box's edge."""
+        """(B, N): Chebyshev distance in box sides: 0.5 reaches from centre to edge."""
         to_focus = self.offset / self.size + (0 if self.shift is None else self.shift)
         return to_focus.abs().amax(-1)
 

@@ -23,9 +23,7 @@ class ResNetConfig(Settings):
     kind: Literal["resnet-vd"] = "resnet-vd"
     width: Width = 64  # of the first stage; each later one doubles it
     blocks: tuple[Depth, Depth, Depth, Depth] = (2, 2, 2, 2)
-    fast_stages: int = Field(
-        default=0, ge=0, le=3
-    )  # the last n stages become Fast-Residual-1 blocks
+    fast_stages: int = Field(default=0, ge=0, le=3)  # the last n become Fast-Residual-1 blocks
 
 
 class BottleneckResNetConfig(Settings):
@@ -76,9 +74,7 @@ class HybridEncoderConfig(Settings):
     fusion: Literal["repvgg", "edf-fam"] = "repvgg"
     repvgg_blocks: Depth = 3
     hidden: Width = 1024  # of AIFI's feed-forward network
-    window: int | None = Field(
-        default=None, ge=1, le=64
-    )  # AIFI's window in cells; None is the whole map
+    window: int | None = Field(default=None, ge=1, le=64)  # AIFI's, in cells; None is the whole map
 
 
 class SparseEncoderConfig(Settings):
@@ -87,7 +83,7 @@ class SparseEncoderConfig(Settings):
     points: Depth = 4
     level_shares: Shares = (0.4, 0.8, 1.0, 1.0)  # of each level's tokens that are kept
     layer_shares: Shares = (1.0, 0.8, 0.6, 0.6, 0.4, 0.2)  # of those; one for each layer
-    dense_tokens: QueryCount = 300
+    dense_tokens: QueryCount = 300  # the likeliest, which also attend to one another
     background_entries: int = Field(default=200, ge=1, le=4096)  # rows, and columns
     repvgg_blocks: Depth = 3  # in each merge of the PAN, which follows if there are several levels
     repvgg_groups: Depth = 4
@@ -100,16 +96,14 @@ class SparseEncoderConfig(Settings):
 class AnchorQueriesConfig(Settings):
     kind: Literal["anchor"] = "anchor"
     count: QueryCount = 300
-    finest_side: float = Field(
-        default=0.05, gt=0, lt=1
-    )  # a first-level proposal, as a share of the image
+    finest_side: float = Field(default=0.05, gt=0, lt=1)  # of an anchor, as a share of the image
 
 
 class SalienceQueriesConfig(Settings):
     kind: Literal["salience"] = "salience"
     count: QueryCount = 300
     finest_side: float = Field(default=0.05, gt=0, lt=1)
-    deduplicate: bool = True
+    deduplicate: bool = True  # drop a token that shares an edge with a better one
 
 
 class PeakQueriesConfig(Settings):

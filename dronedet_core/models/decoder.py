@@ -12,6 +12,8 @@ from dronedet_core.models.query_scheme import QueryScheme
 
 
 class DecoderLayer(nn.Module):
+    """Queries hear one another, then read the image. `Decoder` applies the layer's two heads."""
+
     def __init__(
         self,
         self_attention: SelfAttention,

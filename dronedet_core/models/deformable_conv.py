@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from dronedet_core.models.bilinear import Taps, bilinear_taps, weighted_sum
 from dronedet_core.models.layers import zeroed
 
-BAND_VALUES = 2**20
+BAND_VALUES = 2**20  # sampled at once on a CPU, outside training
 
 
 class DeformableConv(nn.Module):

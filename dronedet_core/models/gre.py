@@ -7,7 +7,7 @@ own sampling points, which are what eq. 14 weighs.
 import torch
 from torch import Tensor, nn
 
-EPSILON = 1.0  # cells
+EPSILON = 1.0  # cells; a token on its box's centre would otherwise divide by 0
 RELATION_WIDTH = 32
 
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from dronedet_core.models.layers import MLP, SelfAttention
 
 BANK_SIZE = 32  # tokens for each slot
-TOKENS_PER_STEP = 4
-LEAST_CONFIDENCE = 0.3
+TOKENS_PER_STEP = 4  # banked at most for each class, and for the background
+LEAST_CONFIDENCE = 0.3  # of a token that is banked for a class
 
 
 class MemoryUpdater(nn.Module):

@@ -1,7 +1,7 @@
-"""Query selection for the nano models: the peaks of a dense score map, with boxes in pixels.
+"""Query selection for nano models and `fast-detr`: the peaks of a dense score map.
 
-Nothing here depends on the size of the image or on a place in it, so a model can learn from small
-crops and then read whole frames.
+Boxes are coded in pixels, and only the number of queries depends on the image's size. Nothing
+depends on a place in it, so a model can learn from small crops and then read whole frames.
 """
 
 import torch

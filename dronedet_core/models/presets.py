@@ -129,6 +129,7 @@ def _gm_detr_rows(
     }
 
 
+# 336 background entries give one to each stride-4 column of the widest input, 1344 px once padded.
 ABLATIONS = {
     "gm-detr": _gm_detr_rows(SALIENCE_DETR, TopDownConfig(), 336, (100, 200, 300, 600)),
     "gm-detr-nano": _gm_detr_rows(

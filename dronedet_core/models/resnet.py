@@ -1,4 +1,4 @@
-"""The baselines' backbones: ResNet-vd for RT-DETR, and ResNet-50 for Salience DETR and GM-DETR."""
+"""Backbones: ResNet-vd (RT-DETR), ResNet-50 (Salience DETR and GM-DETR), and `fast-detr`'s own."""
 
 from collections.abc import Sequence
 

@@ -36,6 +36,8 @@ class ProposalHead(NamedTuple):
 
 
 class TokenFilter(nn.Module):
+    """Rank the tokens once, before any layer. Each layer refines a prefix of that order."""
+
     def __init__(
         self, scorer: SalienceScorer, geometry: GeometryHead | None, budget: TokenBudget
     ) -> None:
@@ -99,6 +101,7 @@ class SparseEncoder(nn.Module):
 
     @torch.no_grad()
     def _likeliest(self, content: Tensor, salience: Tensor, grid: Grid) -> Tensor:
+        """(B, few): the places, among a layer's kept tokens, of those that attend densely."""
         budget = self.filter.budget
         count = grid.count_for_area(budget.dense) if budget.dense_by_area else budget.dense
         if self.borrowed:

@@ -134,6 +134,7 @@ def test_a_resume_that_asks_for_another_run_is_refused_by_name(data, tmp_path, m
         ({"model": "gm-detr-nano"}, "--model rt-detr-nano, not --model gm-detr-nano"),
         ({"seed": 1, "steps": 9}, "--steps 3, not --steps 9; --seed 0, not --seed 1"),
         ({"minutes": 2}, "no --minutes"),
+        ({"validation_frames": 7}, "validation_frames 100, not"),
         ({"init": "rt-detr-nano-sky"}, "no --init"),
         ({"polarity": "black-hot"}, "--polarity white-hot"),
         ({"changes": {"recipe.rate": 0.1}}, "another recipe.rate"),

@@ -19,7 +19,7 @@ from dronedet_core.inference.detector import Detector
 from dronedet_core.training.options import Options, located
 from dronedet_core.training.run import Run
 from dronedet_core.training.run_folder import RunFolder
-from dronedet_core.training.starting import VALIDATION_FRAMES, Data, open_run
+from dronedet_core.training.starting import Data, open_run
 from dronedet_core.training.stopping import ending_for, stop_requests
 from dronedet_core.training.team import Team
 
@@ -34,7 +34,7 @@ def train(
     model: str | None = None,
     *,
     validation: Data | None = None,
-    validation_frames: int = VALIDATION_FRAMES,
+    validation_frames: int | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
@@ -50,13 +50,14 @@ def train(
     """Train `model` on `data`, save it in the folder `out`, and return it.
 
     `minutes` counts optimisation only, not validation and saving. Ctrl-C saves before it stops.
-    Each validation scores at most `validation_frames`, evenly spaced.
+    Each validation scores at most `validation_frames` (100), evenly spaced.
     With `resume`, a run in `out` goes on, and what is left as None comes from it.
     """
     opened = validation if isinstance(validation, Dataset) else None
     options = Options.of(
         model=model,
         val=None if isinstance(validation, Dataset | None) else located(validation),
+        validation_frames=validation_frames,
         minutes=minutes,
         steps=steps,
         epochs=epochs,
@@ -73,7 +74,7 @@ def train(
             if team.leads:
                 held.enter_context(folder.claimed(resume))
         with team.together():
-            run = open_run(data, opened, options, folder, team, validation_frames)
+            run = open_run(data, opened, options, folder, team)
         _check_agreement(run, team)
         if run.record.finished:
             if team.leads:

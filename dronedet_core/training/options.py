@@ -24,6 +24,7 @@ class Options(Settings):
 
     model: str | None = None
     val: str | None = None
+    validation_frames: int = Field(default=100, ge=1)  # for the curve and the threshold
     minutes: float | None = None
     steps: int | None = None
     epochs: int | None = None

@@ -20,16 +20,9 @@ log = logging.getLogger(__name__)
 
 Data = Dataset | str | os.PathLike[str]
 
-VALIDATION_FRAMES = 100  # for the curve and the threshold; `dronedet eval` scores a whole set
-
 
 def open_run(
-    data: Data,
-    validation: Dataset | None,
-    options: Options,
-    folder: RunFolder,
-    team: Team,
-    validation_frames: int,
+    data: Data, validation: Dataset | None, options: Options, folder: RunFolder, team: Team
 ) -> Run:
     # Slips in the request come first, because reading a large set takes a while.
     if options.model:
@@ -47,7 +40,7 @@ def open_run(
     if record:
         changed = [kind for kind, now in fingerprints.items() if now != record.fingerprints[kind]]
         _refuse(folder, [f"other {kind} data (classes, images or boxes)" for kind in changed])
-    validation = validation and validation.spread(validation_frames)
+    validation = validation and validation.spread(options.validation_frames)
     if reading != Reading():
         dataset, validation = dataset.read_as(reading), validation and validation.read_as(reading)
     scored = _checked(validation, dataset) if validation else None

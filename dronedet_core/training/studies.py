@@ -22,13 +22,13 @@ STUDIES = {
     "drone-table5": ("drone-detr", "table5-"),
     "drone-table6": ("drone-detr", "table6-", "baseline-p2"),
 }
-# The short recipe has aids that do part of a module's work. These rerun its two rows without one.
+# The crop recipe has aids that do part of a module's work. These rerun its two rows without one.
 UNAIDED = {
     "gm-cas-unaided": ("gm-table4", ("fcaf", "fcaf-cas"), "recipe.dense_supervision"),
     "gm-gre-unaided": ("gm-table4", ("fcaf", "fcaf-gre"), "queries.geometry_bias"),
     "drone-p2-unaided": ("drone-table6", ("a", "baseline-p2"), "queries.local_maxima"),
 }
-SMALL_PRESETS = "small-presets"  # those that share the short recipe
+SMALL_PRESETS = "small-presets"  # those that share the crop recipe
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def named_study(
         rows = [Row(_worded(each), name, changes | dict(each)) for each in [{}, *variants]]
         return Study(name, tuple({row.name: row for row in rows}.values()))
     if name in (*UNAIDED, SMALL_PRESETS) and size != "nano":
-        raise InputError(f"{name} is a study of the short recipe, so it has no paper size.")
+        raise InputError(f"{name} is a study of the crop recipe, so it has no paper size.")
     if name == SMALL_PRESETS and not variants:
         small = [preset for preset, config in PRESETS.items() if config.any_size]
         return Study(name, tuple(Row(preset, preset, changes) for preset in small))

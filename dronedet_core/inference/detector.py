@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -121,24 +122,27 @@ class Detector:
         unless `tile` is False; True cuts up any image.
         """
         threshold = self._checked(threshold)
-        _, final = self.before_and_after(image, Reading(polarity, window), tile)
+        (final,) = self._stages(image, Reading(polarity, window), tile, "final")
         return final.detections(threshold)
 
-    @torch.inference_mode()
-    def before_and_after(
-        self, image: ImageSource, reading: Reading = AS_IS, tile: bool | None = None
-    ) -> tuple[Stage, Stage]:
+    def before_and_after(self, image: ImageSource) -> list[Stage]:
         """Every query as the decoder gets it and as it leaves it, at far less cost than a trace."""
+        return self._stages(image, AS_IS, None, "selection.proposals", "final")
+
+    @torch.inference_mode()
+    def _stages(
+        self, image: ImageSource, reading: Reading, tile: bool | None, *names: str
+    ) -> list[Stage]:
+        """The predictions of these names in the model's outputs, each joined across the tiles."""
         pixels, tiling = self._read(image, reading, tile)
-        before, after = [], []
+        stages: list[list[Stage]] = [[] for _ in names]
         for images, readout in self._inputs(pixels, tiling):
             with self.lock:
                 outputs = (self._replayer if self.cuda_graphs else self.model)(images)
-                before.append(readout.stage(outputs.selection.proposals))
-                after.append(readout.stage(outputs.final))
-        self._check_queries_suffice(after)
-        threshold = self.threshold
-        return join_stages(before, tiling, threshold), join_stages(after, tiling, threshold)
+                for name, tiles in zip(names, stages, strict=True):
+                    tiles.append(readout.stage(attrgetter(name)(outputs)))
+        self._check_queries_suffice(stages[-1])
+        return [join_stages(tiles, tiling, self.threshold) for tiles in stages]
 
     @torch.inference_mode()
     def trace(

@@ -2,8 +2,8 @@
 
     python benchmarks/collect_studies.py STUDIES
 
-Runs that shared a GPU cannot time themselves, so each row is timed here, on the CPU, in turn with
-the other rows of its table. Run it on a quiet machine.
+Runs that shared a machine cannot time themselves, so each row is timed here, on the CPU, in turn
+with the other rows of its table. Run it on a quiet machine.
 """
 
 import json
@@ -20,11 +20,14 @@ from dronedet_core.analysis.published import PUBLISHED
 from dronedet_core.analysis.study_results import StudyResults
 from dronedet_core.data.json_file import read_json
 from dronedet_core.data.simulator import SceneSettings, simulate_still
+from dronedet_core.models.build import build_model
+from dronedet_core.training.plan import settle
 from dronedet_core.training.studies import Study, named_study
 
 RESULTS = Path(__file__).resolve().parent.parent / "notebooks/results"
 TABLES_BEGIN = "\n## Tables\n"
 SCORES = ("AP_common", "AP", "AP50")
+WITH_CURVES = ("gm-table4", "drone-table6")
 OWN_MEASURES = {
     "gm-table4": ("recall_under_16", "token_at_2", "recall_touching", "class_confusion"),
     "gm-table5": ("recall_under_16", "recall_16_to_32", "recall_over_32"),
@@ -41,10 +44,10 @@ def latencies(study: Study, scale: float) -> dict[str, float]:
     """From the pixels of a 640 × 512 frame to boxes. Weights do not change the work."""
     pixels, jobs = simulate_still(0, SceneSettings(width=640, height=512)).pixels, {}
     for row in study.rows:
-        changes = {k: v for k, v in row.changes.items() if not k.startswith("recipe.")}
-        detector = Detector.create(row.model, list("abcd"), "cpu")
-        detector = detector.changed(changes | dict(row.scored_with))
-        detector.header = detector.header.changed({"preprocessing.scale": scale})
+        config, _ = settle(row.model, {**row.changes, **row.scored_with})
+        header = Detector.create(row.model, list("abcd"), "cpu").header
+        header = header.changed({"config": config, "preprocessing.scale": scale})
+        detector = Detector(build_model(config, len(header.classes)), header)
         jobs[row.name] = timed(detector.predict, pixels)
     return in_turn(jobs, rounds=3)
 
@@ -57,8 +60,9 @@ def main(studies: Path, scale: float = 0.71) -> None:
     for name, (path,) in files.items():
         study = named_study(name)
         results, times = read_json(path, StudyResults, "a study"), latencies(study, scale)
+        unplotted = {} if name in WITH_CURVES else {"curve": ()}
         rows = {
-            row: [run.changed({"milliseconds": times[row]}) for run in runs]
+            row: [run.changed({"milliseconds": times[row], **unplotted}) for run in runs]
             for row, runs in results.rows.items()
         }
         short = json.loads(to_json(replace(results, rows=rows)), parse_float=_rounded)

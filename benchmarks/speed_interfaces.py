@@ -13,7 +13,7 @@ import psutil
 import torch
 from peer import yolo, yolo_command
 from timing import Job, in_turn, row, table, timed, times
-from workload import Workload, quickest_weights, worded
+from workload import FAST, Workload, worded
 
 from dronedet_core import Detector
 from dronedet_core.data.dataset import to_xywh
@@ -26,6 +26,7 @@ from dronedet_core.outputs.predict_files import predict_files
 from dronedet_core.training.batches import Batches
 from dronedet_core.training.plan import make_plan
 
+QUICKEST = f"{FAST}-sky"  # it hides the least of the time around it
 COLUMNS = ("Interface", "Input", "ms", "Baseline", "Its ms", "Time against it")
 PYCOCOTOOLS = """
 import sys
@@ -40,7 +41,7 @@ scorer.accumulate()
 
 
 def python(work: Workload) -> None:
-    detector = Detector.load(quickest_weights(), "cpu")
+    detector = Detector.load(QUICKEST, "cpu")
     table(f"In Python, with `{detector.name}`", *COLUMNS)
     for size, frames in ((work.size(320, 256), 30), (work.size(1920, 1080), 4)):
         frame, shown = work.frame(size), worded(size)
@@ -62,7 +63,7 @@ def python(work: Workload) -> None:
 
 
 def training(work: Workload) -> None:
-    preset, cpu = quickest_weights().removesuffix("-sky"), torch.device("cpu")
+    preset, cpu = FAST, torch.device("cpu")
     table(f"Training `{preset}`", *COLUMNS)
     for size, crop in ((work.size(), 128), (work.size(1920, 1080), 256)):
         dataset = open_dataset(work.labels(size))
@@ -85,7 +86,7 @@ def training(work: Workload) -> None:
 
 
 def commands(work: Workload) -> None:
-    weights, size = quickest_weights(), work.size()
+    weights, size = QUICKEST, work.size()
     table(f"Commands, start-up included, with `{weights}`", *COLUMNS, "Peak MB", "Its peak MB")
     dronedet = [sys.executable, "-m", "dronedet_core.cli"]
     with yolo(work.peer, work.folder) as call:

@@ -98,10 +98,5 @@ def detector_for(preset: str) -> Detector:
     return detector
 
 
-def quickest_weights() -> str:
-    """The model that hides the least of the time around it."""
-    return next(n for n in (f"{FAST}-sky", "rt-detr-nano-sky") if n in shipped_weights())
-
-
 def worded(size: Size) -> str:
     return f"{size[0]}×{size[1]}"

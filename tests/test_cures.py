@@ -57,7 +57,7 @@ def test_a_black_hot_frame_is_cured_by_polarity(detector):
 
 
 def test_a_faint_target_is_cured_by_a_stretch(detector):
-    values, box = sky(100, 5, 0.4)
+    values, box = sky(100, 5, 0.25)
     assert cures_of(detector, frame_of(np.uint8(values), box)) == {Cure.STRETCH}
 
 
@@ -102,7 +102,7 @@ def test_a_doubtful_crop_gives_way_to_the_frame():
 
 
 def test_a_clicked_spot_can_be_cured(detector):
-    values, _ = sky(100, 5, 0.4)
+    values, _ = sky(100, 5, 0.25)
     frame = spot_frame(detector.trace(np.uint8(values)), (X + 6, Y + 1), detector.threshold)
     attempts = try_cures(detector, frame, SPOT_CLASSES, 0, detector.threshold, "centre")
     assert [attempt.cure for attempt in attempts if attempt.found] == [Cure.STRETCH]

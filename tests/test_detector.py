@@ -38,10 +38,13 @@ def inside(points, boxes):
     return ((boxes[:, :2] <= points[:, None]) & (points[:, None] <= boxes[:, 2:])).all(2)
 
 
-def test_each_nano_preset_ships_weights_of_at_most_3_mb(shipped):
-    assert {f"{name}-sky" for name in PRESETS if "nano" in name} <= set(shipped_weights())
+def test_each_small_preset_ships_weights_of_at_most_3_mb(shipped):
+    small = [name for name, config in PRESETS.items() if config.any_size]
+    assert {f"{name}-{kind}" for name in small for kind in ("sky", "ground")} == {
+        *shipped_weights()
+    }
     assert shipped.header.config == PRESETS[shipped.header.preset]
-    assert shipped_weights()[shipped.name].stat().st_size <= 3_000_000
+    assert max(path.stat().st_size for path in shipped_weights().values()) <= 3_000_000
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_the_query_count_of_a_nano_checkpoint_can_be_swept(shipped):
     pixels = clear_sky(640, 512).read()
     for count in (10, 600):
         assert len(shipped.changed({"queries.count": count}).trace(pixels).query_points) == count
-    assert len(shipped.trace(pixels).query_points) == 300
+    assert len(shipped.trace(pixels).query_points) == shipped.header.config.queries.count
     with pytest.raises(InputError, match="needs other weights"):
         shipped.changed({"decoder.layers": 5})
 
@@ -163,7 +166,7 @@ def test_a_trace_keeps_a_bounded_number_of_the_encoders_points(monkeypatch):
 def test_queries_grow_with_the_image_and_running_out_of_them_is_said_once(caplog):
     detector = Detector.load("rt-detr-nano-sky", "cpu")
     cell = np.full((40, 40), 60, np.uint8)
-    cell[8:13, 6:15] = 220
+    cell[9:12, 5:16] = cell[8:14, 9:12] = 220
     assert len(detector.predict(np.tile(cell, (20, 20)))) == 400
     assert not caplog.text
     for _ in range(2):

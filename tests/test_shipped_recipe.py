@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 import pytest
 from sky_data import Sources, sky_dataset, tightened
-from train_weights import with_rare_classes_repeated
+from train_weights import NAMES, STAGES, with_rare_classes_repeated
 
+from dronedet_core import Detector
 from dronedet_core.data.dataset import NO_OBJECTS, Category, Dataset, Frame, Objects
 from dronedet_core.data.images import read_image
 from dronedet_core.data.simulator import SceneSettings, simulate_still
 from dronedet_core.errors import InputError
+from dronedet_core.training.recipes import Recipe
 
 CLASSES = (Category(id=1, name="bird"), Category(id=2, name="drone"))
 LOOSE = [30, 30, 60, 55]
@@ -66,3 +68,11 @@ def test_frames_of_a_rare_class_come_more_often():
     frames = [spot(0)] * 9 + [spot(1), replace(spot(0), objects=NO_OBJECTS)]
     repeated = with_rare_classes_repeated(Dataset("a", CLASSES, frames)).frames
     assert [f.objects.labels.tolist() for f in repeated] == [[0]] * 9 + [[1]] * 3 + [[]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_script_describes_the_weights_that_are_shipped(name):
+    training, stage = Detector.load(name, "cpu").header.training, STAGES[name]
+    assert training["steps"] == stage.steps
+    assert Recipe(**training["recipe"]).model_dump().items() >= stage.recipe.items()
+    assert training["init"] == (stage.after and f"{stage.after}.safetensors")

@@ -198,7 +198,7 @@ def test_the_best_model_is_kept_beside_the_last(dataset, tmp_path, monkeypatch):
     def scripted(*_):
         ap = next(aps)
         return Verdict(
-            {"AP": ap, "AP50": ap, "proposal_AP": ap}, threshold=ap, final={}, seconds=[]
+            {"AP": ap, "AP50": ap, "proposal_AP": ap}, threshold=ap, final={}, seconds=[], pool=None
         )
 
     monkeypatch.setattr(run, "validate", scripted)

@@ -29,7 +29,7 @@ from dronedet_core.training.batches import Batches
 from dronedet_core.training.recipes import Recipe
 
 LOOSER = 2  # pixels on each side, so that the shipped weights have something to learn
-_SEED_AND_FRAMES = {"train": (11, 48), "val": (12, 12)}
+_SEED_AND_FRAMES = {"train": (21, 48), "val": (22, 12)}
 _SCENES = SceneSettings(drones=10, width=320, height=256, drone_size=(4, 20))
 _WIDTH, _GAP, _CROPS = 896, 4, 8
 

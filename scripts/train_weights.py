@@ -48,7 +48,7 @@ STAGES = {
     "fast-detr-ground": Stage("ground", 2500, {}),
 }
 NAMES = [name for name in STAGES if not name.endswith("-simulator")]
-SKY_FRAMES = {"train": 5000, "val": 100}
+SKY_FRAMES: dict[Literal["train", "val"], int] = {"train": 5000, "val": 100}
 MOST_REPEATS = 4
 
 

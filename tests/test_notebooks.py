@@ -50,6 +50,18 @@ def test_it_runs_and_its_controls_and_answers_work(path, tmp_path):
     assert set(FOLDER.rglob("*")) == before
 
 
+@pytest.mark.parametrize("name", ["07-cas-and-bbs", "09-memory"])
+def test_with_the_real_sample_a_lesson_also_shows_vehicles(name, real_data, tmp_path):
+    notebook = nbformat.read(FOLDER / f"{name}.ipynb", 4)
+    (cell,) = [each for each in notebook.cells if "vehicle_frames()" in each.source]
+    sample = f"vehicles.stored_sample = lambda _: {str(real_data / 'hit-uav')!r}"
+    pretence = new_code_cell(f"from dronedet_core.widgets import vehicles; {sample}")
+    notebook.cells = [notebook.cells[1], pretence, cell]
+    run(notebook, tmp_path, "driver.work_every_control()" * ("explore(" in cell.source))
+    assert any("CC BY 4.0" in text for text in shown(notebook, "text/markdown"))
+    assert shown(notebook, "image/png") or shown(notebook, "image/jpeg")
+
+
 @each_notebook
 def test_it_is_stored_to_be_read_without_a_kernel(path):
     notebook = nbformat.read(path, 4)

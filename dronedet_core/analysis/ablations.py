@@ -45,9 +45,6 @@ class Effect:
 class Ablations:
     folder: Path  # holds gm-table4.json and so on
 
-    def __contains__(self, study: str) -> bool:
-        return (self.folder / f"{study}.json").exists()
-
     def __getitem__(self, study: str) -> StudyResults:
         return read_json(self.folder / f"{study}.json", StudyResults, "a study's results")
 

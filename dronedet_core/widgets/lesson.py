@@ -11,7 +11,6 @@ from PIL import Image
 
 from dronedet_core.analysis.ablations import Ablations
 from dronedet_core.analysis.published import PUBLISHED
-from dronedet_core.analysis.study_results import markdown
 from dronedet_core.data.dataset import Dataset, Frame
 from dronedet_core.data.simulated import as_frame, simulate_stills, simulated_dataset
 from dronedet_core.data.simulator import SceneSettings, simulate_still
@@ -35,7 +34,6 @@ class Lesson:
     checkpoint: str | Path | None = None  # a file, a run's folder or the name of shipped weights
     data: str | Path | None = None  # a label file or a data set's folder
     results: Ablations = field(default_factory=lambda: Ablations(Path("results").absolute()))
-    _quoted: set[str] = field(default_factory=set, init=False, repr=False)
 
     def detector(
         self, shipped: str, suits: Callable[[ModelConfig], object] = lambda _: True
@@ -68,20 +66,6 @@ class Lesson:
         if not (frames := [f for f in self.dataset.frames if len(f.objects) and not f.problem]):
             raise InputError(f"{self.dataset.name} has no labelled object to look at.")
         return frames[seed % len(frames)]
-
-    def has_results(self, *studies: str) -> bool:
-        """Whether these studies are stored. If not it says so, and shows the papers' figures."""
-        if missing := [study for study in studies if study not in self.results]:
-            names = ", ".join(f"`{study}`" for study in missing)
-            say(f"*Not measured yet: we have no results for {names}.*")
-        for study in missing:
-            paper = PUBLISHED[study]
-            if paper.rows and study not in self._quoted:
-                self._quoted.add(study)
-                lines = [["Row", f"Paper: {paper.measure}"]]
-                lines += [[f"`{row}`", str(value)] for row, value in paper.rows.items()]
-                say(f"**{paper.title}**, as published:\n\n{markdown(lines)}")
-        return not missing
 
     def offer_rerun(self, study: str, rows: Sequence[str]) -> None:
         """A button that trains these rows of a study afresh, on the reader's data or simulated."""

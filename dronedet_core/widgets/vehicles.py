@@ -12,7 +12,6 @@ from dronedet_core.analysis.attention import encoder_attention
 from dronedet_core.data.dataset import Frame
 from dronedet_core.data.download import OPEN_SETS, stored_sample
 from dronedet_core.data.sources import open_dataset
-from dronedet_core.inference.checkpoint import shipped_weights
 from dronedet_core.inference.detector import Detector
 from dronedet_core.inference.trace import CellMap
 from dronedet_core.plots.bar import ColourBar
@@ -25,14 +24,11 @@ _EDGE = 4  # pixels; a box that comes closer to the frame's edge is probably cut
 _HEAT, _COLUMNS = ColourBar("share of the peak"), 5
 
 
-def vehicle_frames(*weights: str) -> list[Frame]:
-    """Frames with only their whole vehicles labelled, largest first, for these `weights`.
+def vehicle_frames() -> list[Frame]:
+    """Frames with only their whole vehicles labelled, largest first.
 
     It says whose they are, or else how to get them, and never uses the network.
     """
-    if lacking := [name for name in weights if name not in shipped_weights()]:
-        say(f"*This section needs `{lacking[0]}`, which has not been trained yet.*")
-        return []
     if not (folder := stored_sample(_SET.name)):
         say(
             "This section needs a sample of real frames, a megabyte or two. Run "

@@ -36,7 +36,7 @@ class Effect:
 
     def __str__(self) -> str:
         return (
-            f"{self.score} goes from {self.before:.1f} to {self.after:.1f} ({self.change:+.1f}), "
+            f"{self.score} goes from {self.before:.1f} to {self.after:.1f} ({self.change:+z.1f}), "
             f"and seeds lie up to {self.spread:.1f} apart: **{self.verdict}**"
         )
 

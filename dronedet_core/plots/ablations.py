@@ -14,6 +14,7 @@ from dronedet_core.plots.charts import chart
 
 OURS, PAPERS = "#56B4E9", "#E69F00"
 _LINES = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#D55E00", "#BBBBBB")
+_LEAST_SPAN = 5  # points; a tighter axis would make chance look like a trend
 _MARKERS = "os^Dv<>PX"
 
 
@@ -33,6 +34,8 @@ def draw_beside_paper(
                 theirs.plot(paper.rows[name], place, "s", color=PAPERS, markersize=5)
         ours.set_yticks(range(len(names)), names)
         ours.set_ylim(len(names) - 0.5, -0.5)
+        middle, half = fmean(ours.get_xlim()), max(np.ptp(ours.get_xlim()), _LEAST_SPAN) / 2
+        ours.set_xlim(middle - half, middle + half)
         ours.set_xlabel(f"Ours: {results.measure}, a dot a seed")
         theirs.set_xlabel(f"The paper: {paper.measure}")
         if not paper.rows.keys() & set(names):
@@ -50,7 +53,7 @@ def draw_convergence(results: StudyResults, rows: Sequence[str] = ()) -> Image.I
             steps = sorted(set.intersection(*map(set, curves)))
             seeds = 100 * np.array([[curve[step] for step in steps] for curve in curves])
             _band(axes, steps, seeds, name, place)
-        _label(axes, "Step", "AP on a sample of validation frames")
+        _label(axes, "Step", "AP on a sample of frames")
         return drawn.finish(f"Convergence on {results.data}", results.simulated)
 
 

@@ -154,7 +154,7 @@ def draw_costs(studies: Sequence[StudyResults]) -> Image.Image:
 
 def _worded(effect: Effect) -> str:
     verdict = f"**{effect.verdict}**" if abs(effect.change) > effect.spread else effect.verdict
-    return f"{effect.change:+.1f} (spread {effect.spread:.1f}): {verdict}"
+    return f"{effect.change:+z.1f} (spread {effect.spread:.1f}): {verdict}"
 
 
 def draw_invented_studies(true_gain: float, seeds: int, count: int = 12) -> Image.Image:

@@ -192,6 +192,7 @@ def test_the_real_sample_fails_in_a_sentence_and_then_arrives(browser, given):
         assert not mirror.asked
         button = page.get_by_role("button", name="Download a real sample")
         mirror.files = lambda *_: None
+        page.wait_for_timeout(3000)  # a redraw that is still under way would clear the notice
         button.click()
         expect(page.locator("#notice [role=alert]")).to_contain_text("127.0.0.1 answered 404")
         mirror.files = made_up

@@ -3,12 +3,11 @@
 python benchmarks/shipped_weights.py DATA gm-detr-nano-sky fast-detr-sky
 """
 
-import numpy as np
 import typer
 from timing import row, table
 
 from dronedet_core import Detector
-from dronedet_core.analysis.matching import match
+from dronedet_core.analysis.error_analysis import Analysis
 from dronedet_core.analysis.scores import evaluate
 from dronedet_core.data.sources import open_dataset
 from dronedet_core.inference.detections import SCORING_THRESHOLD
@@ -24,17 +23,11 @@ def main(data: str, checkpoints: list[str]) -> None:
         by_iou, by_centre = (
             evaluate(found, dataset, rule).scores for rule in ("infrared", "centre")
         )
-        matches = [
-            match(each.above(detector.threshold), frame, dataset.classes, "centre")
-            for each, frame in zip(found, dataset.frames, strict=True)
-        ]
-        hits, false, missed = np.sum(
-            [(each.found.sum(), each.false.sum(), each.missed.sum()) for each in matches], axis=0
-        )
+        counts = Analysis(found, dataset, rule="centre").counts(detector.threshold)
         shares = [*(by_iou[name] for name in COLUMNS[:3]), by_centre["AP"]]
-        shares += [hits / (hits + missed), hits / max(1, hits + false)]
+        shares += [counts.recall, counts.found / max(1, counts.found + counts.false)]
         points = ("n/a" if share is None else 100 * share for share in shares)
-        row(detector.name, str(detector.threshold), *points, f"{false / len(matches):.2f}")
+        row(detector.name, str(detector.threshold), *points, f"{counts.false / len(found):.2f}")
 
 
 if __name__ == "__main__":

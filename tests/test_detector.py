@@ -93,7 +93,8 @@ def test_the_query_count_of_a_nano_checkpoint_can_be_swept(shipped):
     pixels = clear_sky(640, 512).read()
     for count in (10, 600):
         assert len(shipped.changed({"queries.count": count}).trace(pixels).query_points) == count
-    assert len(shipped.trace(pixels).query_points) == shipped.header.config.queries.count
+    usual = 150 if shipped.header.preset == "fast-detr" else 300
+    assert len(shipped.trace(pixels).query_points) == usual
     with pytest.raises(InputError, match="needs other weights"):
         shipped.changed({"decoder.layers": 5})
 

@@ -72,7 +72,7 @@ def stirred(model):
     return model
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_weights() if name.endswith("-sky")])
+@pytest.mark.parametrize("name", shipped_weights())
 def test_shipped_weights_find_the_same_drones_in_real_frames(name, real_swarm, tmp_path):
     detector = Detector.load(name, "cpu")
     export_onnx(detector, tmp_path / "model.onnx", (640, 512))

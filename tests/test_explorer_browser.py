@@ -149,6 +149,24 @@ def test_a_notice_moves_nothing_and_can_be_dismissed(page):
         expect(page.locator("#compare-reading")).to_contain_text(SCENE.name)
 
 
+def test_an_actions_error_outlasts_a_late_redraw_but_not_the_visitors_next_move(page):
+    held, find = [], page.get_by_label("Find by name")
+    notice = page.get_by_role("alert").filter(has_text="has “kite” in its name")
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    with redrawn(page, "compare-picture-a"):
+        set_threshold(page, "a", 0.99)
+        eventually(page, lambda: held)
+        find.fill("kite")
+        find.press("Enter")
+        expect(notice).to_be_visible()
+        held[0].continue_()
+    assert notice.is_visible()
+    page.get_by_role("button", name="Next", exact=True).click()
+    expect(notice).to_be_hidden()
+    find.press("Enter")
+    expect(notice).to_be_visible()
+
+
 def test_a_pictures_download_has_a_telling_name(page):
     page.locator("#compare-picture-b").hover()
     with page.expect_download() as download:

@@ -68,7 +68,7 @@ def test_bad_uploads_leave_the_page_working_and_deep_images_keep_their_depth(pag
     Image.fromarray(PIXELS.astype(np.uint16) + 7168).save(tmp_path / "raw.png")
     upload(page, tmp_path / "raw.png")
     expect(page.locator("#compare-reading")).to_contain_text("raw.png, 320×256")
-    expect(page.locator("#notice p")).to_have_count(0)
+    expect(page.locator("#notice p")).to_be_hidden()
     found = Detector.load(OPENING_PAIR[0]).predict(tmp_path / "raw.png")
     assert len(found) and counts(page, "a") == {"detected": len(found)}
     page.get_by_role("button", name="Equalise").click()
@@ -192,7 +192,6 @@ def test_the_real_sample_fails_in_a_sentence_and_then_arrives(browser, given):
         assert not mirror.asked
         button = page.get_by_role("button", name="Download a real sample")
         mirror.files = lambda *_: None
-        page.wait_for_timeout(3000)  # a redraw that is still under way would clear the notice
         button.click()
         expect(page.locator("#notice [role=alert]")).to_contain_text("127.0.0.1 answered 404")
         mirror.files = made_up

@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from dronedet_core.analysis.matching import RULE_NAMES
-from dronedet_explorer.notices import add_notice
+from dronedet_explorer.notices import add_notices
 from dronedet_explorer.shelf import Shelf
 from dronedet_explorer.visit import Choices
 
@@ -46,7 +46,7 @@ class Controls:
             self.model_a, self.threshold_a = _side("A", shelf, opening.model_a)
             self.equalise = gr.Button("Equalise false alarms", size="sm", elem_id="equalise")
             self.model_b, self.threshold_b = _side("B", shelf, opening.model_b)
-        self.notice = add_notice()
+        self.notice, self.redraw_notice = add_notices()
         with gr.Row(elem_id="view", elem_classes="tools"):
             rules = [(f"Match by {RULE_NAMES[rule]}", rule) for rule in ("centre", "iou")]
             self.rule = menu("Rule", rules)

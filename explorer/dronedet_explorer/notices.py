@@ -22,6 +22,12 @@ _FIRST_CLASS = re.compile(r"(?:say which with|add) --first-class (\d)(?: or --fi
 _ON_CLICK = """element.addEventListener("click", ({target}) => {
     if (!String(getSelection())) target.closest("[role=alert]")?.setAttribute("hidden", "");
 });"""
+_UNTIL_THE_NEXT_MOVE = """for (const move of ["click", "input"]) {
+    document.addEventListener(move, ({target}) => {
+        if (element.contains(target)) return;
+        element.querySelector("[role=alert]")?.setAttribute("hidden", "");
+    }, true);
+}"""
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,13 @@ class Progress:
     urgent: bool = False  # shown even if another was just shown
 
 
-def add_notice() -> gr.HTML:
-    return gr.HTML(elem_id="notice", padding=False, js_on_load=_ON_CLICK)
+def add_notices() -> tuple[gr.HTML, gr.HTML]:
+    """One for actions and one for redraws, so that a late redraw cannot wipe an action's error."""
+    with gr.Column(elem_id="notice"):
+        return (
+            gr.HTML(padding=False, js_on_load=_ON_CLICK + _UNTIL_THE_NEXT_MOVE),
+            gr.HTML(padding=False, js_on_load=_ON_CLICK),
+        )
 
 
 def for_visitors(words: str) -> str:

@@ -179,17 +179,17 @@ class Wiring:
                 now.visit.drawn.clear()
                 media = gr.HTML | gr.Image | gr.Gallery | gr.Video
                 emptied = {each: None for each in view.outputs if isinstance(each, media)}
-                return emptied | {controls.notice: alert(error)}
+                return emptied | {controls.redraw_notice: alert(error)}
             for part, value in shown.items():
                 if isinstance(value, Image.Image):
                     layout = now.visit.layouts[part] = value.info.get("layout")
                     stem = frame_stem(now.visit.frame_name) if layout else ""
                     shown[part] = named_picture(value, part, stem, now.choices.tab.lower())
-            return shown | {controls.notice: ""}
+            return shown | {controls.redraw_notice: ""}
 
         watched = [self._ticks, *(c for c in controls.choices.values() if c not in self._resetting)]
         triggers = [page.load, *(each.change for each in [*watched, *inputs])]
-        shown = [controls.notice, *outputs]
+        shown = [controls.redraw_notice, *outputs]
         redraw = self._on(triggers, refresh, inputs, shown, "always_last", _REDRAWING.format("add"))
         redraw.then(None, js=f"() => {{ {_REDRAWING.format('remove')} }}", **QUIET)
 

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Self
 
 from dronedet_core.analysis.published import PUBLISHED
 from dronedet_core.analysis.study_results import StudyResults, markdown, mean_and_range
 from dronedet_core.data.json_file import read_json
 from dronedet_core.errors import InputError
+
+Seeds = Sequence[float]  # one row's score in each run
 
 LOWER_IS_BETTER = {"class_confusion"}
 # A study with one seed borrows its idea of chance from its paper's main table.
@@ -23,6 +26,12 @@ class Effect:
     before: float
     after: float
     spread: float  # how far apart runs of one model land
+
+    @classmethod
+    def between(cls, score: str, before: Seeds, after: Seeds, others: Sequence[Seeds] = ()) -> Self:
+        """The spread is the widest range of any row. `others` are rows that lend theirs."""
+        spread = max(max(row) - min(row) for row in (before, after, *others) if len(row))
+        return cls(score, fmean(before), fmean(after), spread)
 
     @property
     def change(self) -> float:
@@ -49,17 +58,16 @@ class Ablations:
         return read_json(self.folder / f"{study}.json", StudyResults, "a study's results")
 
     def effect(self, study: str, before: str, after: str, score: str = "AP_common") -> Effect:
-        results = self[study]
-        compared = repeated = [results.points(row, score) for row in (before, after)]
+        results, lent = self[study], []
         if results.seeds == 1:
             main = self[_MAIN_TABLES[study.partition("-")[0]]]
             if main.seeds == 1:
                 raise InputError(
                     f"With one seed of {main.name}, chance cannot be told from effect."
                 )
-            repeated = [main.points(row, score) for row in main.rows]
-        spread = max(max(points) - min(points) for points in repeated if points)
-        return Effect(score, fmean(compared[0]), fmean(compared[1]), spread)
+            lent = [main.points(row, score) for row in main.rows]
+        without, with_it = (results.points(row, score) for row in (before, after))
+        return Effect.between(score, without, with_it, lent)
 
     def table(
         self, study: str, rows: Sequence[str] = (), scores: Sequence[str] = ("AP_common",)

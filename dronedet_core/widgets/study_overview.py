@@ -164,8 +164,7 @@ def draw_invented_studies(true_gain: float, seeds: int, count: int = 12) -> Imag
         drawn.figure.set_layout_engine("constrained")
         axes, verdicts = drawn.figure.subplots(), []
         for place, (without, with_it) in enumerate(scores):
-            spread = max(np.ptp(without), np.ptp(with_it))
-            verdicts.append(Effect("AP", without.mean(), with_it.mean(), spread).verdict)
+            verdicts.append(Effect.between("AP", without, with_it).verdict)
             axes.plot([place - 0.12] * seeds, without, "s-", color=FAINT, markersize=4)
             axes.plot([place + 0.12] * seeds, with_it, "o-", color=OURS, markersize=4)
         axes.set_xticks(range(count), [each if " " not in each else "–" for each in verdicts])

@@ -90,12 +90,12 @@ def test_every_preset_gives_maps_at_its_layers_and_is_left_as_it_was(name):
     assert torch.is_grad_enabled()
 
 
-def test_the_default_layer_is_the_finest_fused_map():
+def test_the_default_layer_is_the_finest_map_after_attention():
     assert [default_layer(Detector.load(name, "cpu")) for name in NANO_WEIGHTS] == [
         "CCFM P3 top-down",
         "EDF-FAM P2 top-down",
         "PAN P3 top-down",
-        "FCAF P2",
+        "Encoder output",
     ]
 
 

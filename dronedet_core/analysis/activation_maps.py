@@ -35,11 +35,13 @@ def layer_names(detector: Detector) -> list[str]:
 
 
 def default_layer(detector: Detector) -> str:
-    """The finest map that the levels are fused into, such as "FCAF P2".
+    """The finest map after the encoder's attention, such as "EDF-FAM P2 top-down".
 
     Coarser cells dwarf a tiny object, and earlier layers' gradients are scattered by attention.
     """
-    *inner, _ = _layers(detector).items()
+    *inner, (output, _) = _layers(detector).items()
+    if not isinstance(detector.model.encoder.paths, PathAggregation):
+        return output
     return [name for name, layer in inner if layer.strides[0] == detector.model.strides[0]][-1]
 
 

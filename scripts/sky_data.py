@@ -8,19 +8,16 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.random import Generator
-from scipy import ndimage
+from other_cameras import PATCH, Scene, cut_patch, through_another_lens
 
 from dronedet_core.data.dataset import NO_OBJECTS, Dataset, Frame, Objects
 from dronedet_core.data.images import Pixels, read_image, to_grey
 from dronedet_core.data.reading import AS_IS, Reading
 from dronedet_core.data.simulated import CLASSES
 from dronedet_core.data.simulator import SceneSettings, simulate_still
-from dronedet_core.data.simulator.textures import Plane, blur, log_uniform, resize
+from dronedet_core.data.simulator.textures import Plane, blur, log_uniform
 from dronedet_core.training.frame_store import without_unlabelled
 
-Scene = tuple[np.ndarray, np.ndarray]  # grey pixels, and (N, 4) xyxy boxes
-
-PATCH = 320  # pixels; the side of a scene that is cut from a real frame
 LEAST_RECOGNISABLE = 32  # a bird or an aircraft in a smaller box is a blob, as a drone would be
 SIZES = ((3, 12), (3, 30), (8, 30), (20, 70))
 _BATCH = 100  # scenes for one worker, which is sent the lists of frames each time
@@ -56,23 +53,29 @@ def few_drones(rng: Generator, _: Sources) -> Scene:
     return _simulated(rng, _few(rng, 640, 512))
 
 
+def near_drones(rng: Generator, sources: Sources) -> Scene:
+    """Large drones. Among a swarm's dots they are too rare to be learnt."""
+    settings = SceneSettings(
+        drones=int(rng.integers(1, 5)), width=PATCH, height=PATCH, drone_size=(14, 50)
+    )
+    scenery = _patch(rng, sources) if rng.random() < 0.35 else None
+    return through_another_lens(rng, _simulated(rng, settings, scenery))
+
+
 def over_scenery(rng: Generator, sources: Sources) -> Scene:
     """Simulated drones, or none, over a real patch that holds a drone-like spot."""
-    settings = _few(rng, PATCH, PATCH)
-    scenery: np.ndarray = sources.scenery(rng).astype(np.float32) / 255
-    if rng.random() < 0.25:  # shadows and cold windows then serve as hot spots too
-        scenery = 1 - scenery
-    # Enlarged, it looks as scenery does through a long lens; reduced, as a far landscape does.
-    width = PATCH / (log_uniform(rng, 0.4, 4) if rng.random() < 0.75 else 1)
-    slant = rng.uniform(1.3, 3) if rng.random() < 0.4 else 1  # ground seen from a low angle
-    scenery = np.rot90(scenery, rng.choice([0, 0, 1, 2]))
-    patch = _around_a_hot_spot(rng, scenery, np.array([width * slant, width], int))
-    patch = resize(np.ascontiguousarray(patch), (PATCH, PATCH))
-    if rng.random() < 0.3:  # as cameras that enhance detail do
-        patch = patch - rng.uniform(0.4, 0.8) * blur(patch, rng.uniform(4, 12))
-    if rng.random() < 0.25:
-        patch = blur(patch, rng.uniform(1, 4))
-    return _simulated(rng, settings, patch)
+    return _simulated(rng, _few(rng, PATCH, PATCH), _patch(rng, sources))
+
+
+def landscape(rng: Generator, sources: Sources) -> Scene:
+    """No drone, and specks and streaks everywhere: far ground, with its detail enhanced."""
+    width = PATCH * rng.uniform(0.5, 1.6)
+    ground = _grey(_any_frame(rng, sources.hit_uav).read())
+    patch = cut_patch(rng, ground, width, slant=rng.uniform(1.5, 4))
+    patch = patch - rng.uniform(0.6, 1) * blur(patch, rng.uniform(3, 12))
+    patch = np.tanh((patch - np.median(patch)) / (patch.std() * rng.uniform(1.5, 5) + 1e-6))
+    patch = 0.5 + blur(patch, rng.uniform(0.5, 1.2)) * rng.uniform(0.1, 0.35)
+    return _simulated(rng, SceneSettings(drones=0, width=PATCH, height=PATCH), patch)
 
 
 def real_drone(rng: Generator, sources: Sources) -> Scene:
@@ -83,15 +86,17 @@ def real_drone(rng: Generator, sources: Sources) -> Scene:
             pixels = _grey(frame.read())
             boxes = [tightened(pixels, box) for box in frame.objects.boxes]
             if all(box is not None for box in boxes):
-                return pixels, np.array(boxes)
+                return through_another_lens(rng, (pixels, np.array(boxes)))
     return over_scenery(rng, sources)
 
 
 SHARES: dict[Callable[[Generator, Sources], Scene], float] = {
-    swarm: 0.22,
-    few_drones: 0.22,
-    over_scenery: 0.5,
-    real_drone: 0.06,
+    swarm: 0.15,
+    few_drones: 0.15,
+    near_drones: 0.25,
+    over_scenery: 0.23,
+    landscape: 0.14,
+    real_drone: 0.08,
 }
 
 
@@ -119,15 +124,14 @@ def tightened(pixels: np.ndarray, box: np.ndarray) -> np.ndarray | None:
     return glow + np.array([left - 1, top - 1, left + 1, top + 1])
 
 
-def _around_a_hot_spot(rng: Generator, scenery: Plane, shape: np.ndarray) -> Plane:
-    """Hard negatives: a patch around a small spot that outshines its surroundings."""
-    coarse = scenery[::2, ::2]
-    rise = coarse - ndimage.uniform_filter(coarse, int(rng.choice([5, 9, 17])))
-    odds = np.maximum(rise, 1e-3).astype(float).ravel() ** 4
-    spot = 2 * np.array(np.unravel_index(rng.choice(odds.size, p=odds / odds.sum()), rise.shape))
-    scenery = np.pad(scenery, [(0, n) for n in (shape - scenery.shape).clip(0)], "reflect")
-    top, left = (spot - rng.uniform(0.3, 0.7, 2) * shape).clip(0, scenery.shape - shape).astype(int)
-    return scenery[top : top + shape[0], left : left + shape[1]]
+def _patch(rng: Generator, sources: Sources) -> Plane:
+    # Enlarged, it looks as scenery does through a long lens; reduced, as a far landscape does.
+    width = PATCH / (log_uniform(rng, 0.4, 4) if rng.random() < 0.75 else 1)
+    slant = rng.uniform(1.3, 3) if rng.random() < 0.4 else 1
+    patch = cut_patch(rng, sources.scenery(rng), width, slant)
+    if rng.random() < 0.3:  # as cameras that enhance detail do
+        patch = patch - rng.uniform(0.4, 0.8) * blur(patch, rng.uniform(4, 12))
+    return blur(patch, rng.uniform(1, 4)) if rng.random() < 0.25 else patch
 
 
 def _any_frame(rng: Generator, dataset: Dataset) -> Frame:

@@ -187,7 +187,7 @@ def test_real_frames_are_browsed_and_found_by_name(real_page, real_swarm):
     expect_counts(page, "b", expected(OPENING_PAIR[1], frames[2]))
     find.fill("kite")
     find.press("Enter")
-    expect(page.locator("#notice")).to_contain_text("has “kite” in its name")
+    expect(page.locator("#notice p:visible")).to_contain_text("has “kite” in its name")
 
 
 def test_equalise_gives_b_no_more_false_alarms_than_a(real_page, real_swarm):

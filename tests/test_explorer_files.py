@@ -63,7 +63,7 @@ def test_bad_uploads_leave_the_page_working_and_deep_images_keep_their_depth(pag
     for name, words in {"notes.png": "is not a PNG", "yolo.pt": "is not a whole"}.items():
         (tmp_path / name).write_text("words")
         upload(page, tmp_path / name)
-        expect(page.locator("#notice p")).to_have_text(re.compile(rf"^{name} {words}.*\.$"))
+        expect(page.locator("#notice p:visible")).to_have_text(re.compile(rf"^{name} {words}.*\.$"))
     # A band of raw counts this narrow would be flat if it were cut to 8 bits.
     Image.fromarray(PIXELS.astype(np.uint16) + 7168).save(tmp_path / "raw.png")
     upload(page, tmp_path / "raw.png")
@@ -72,7 +72,7 @@ def test_bad_uploads_leave_the_page_working_and_deep_images_keep_their_depth(pag
     found = Detector.load(OPENING_PAIR[0]).predict(tmp_path / "raw.png")
     assert len(found) and counts(page, "a") == {"detected": len(found)}
     page.get_by_role("button", name="Equalise").click()
-    expect(page.locator("#notice")).to_contain_text("only on images with labels")
+    expect(page.locator("#notice p:visible")).to_contain_text("only on images with labels")
     expect(page.get_by_role("button", name="Equalise")).to_be_enabled()
 
 
@@ -100,7 +100,7 @@ def test_labels_follow_their_images_and_yolos_results_take_a_side(page, tmp_path
     rows = [{"image_id": "a", "category_id": 1, "bbox": [10, 12, 10, 12], "score": 0.9}]
     (tmp_path / "predictions.json").write_text(json.dumps(rows))
     upload(page, tmp_path / "predictions.json")
-    expect(page.locator("#notice")).to_contain_text("“classes from 0” or “classes from 1”")
+    expect(page.locator("#notice p:visible")).to_contain_text("“classes from 0” or “classes from 1”")
     assert "--" not in page.locator("#notice").inner_text()
     choose(page, "Model B", "predictions.json, classes from 0")
     expect_counts(page, "b", {"found": 1, "false": 0, "missed": 0})
@@ -193,7 +193,7 @@ def test_the_real_sample_fails_in_a_sentence_and_then_arrives(browser, given):
         button = page.get_by_role("button", name="Download a real sample")
         mirror.files = lambda *_: None
         button.click()
-        expect(page.locator("#notice [role=alert]")).to_contain_text("127.0.0.1 answered 404")
+        expect(page.locator("#notice [role=alert]:visible")).to_contain_text("127.0.0.1 answered 404")
         mirror.files = made_up
         button.click()
         expect(page.get_by_role("combobox", name="Source")).to_have_value("Real sample: hit-uav")

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from other_cameras import through_another_lens
 from sky_data import Sources, sky_dataset, tightened
-from train_weights import NAMES, STAGES, with_rare_classes_repeated
+from train_weights import RECIPE_CHANGES, TRAININGS, with_rare_classes_repeated
 
 from dronedet_core import Detector
 from dronedet_core.data.dataset import NO_OBJECTS, Category, Dataset, Frame, Objects
@@ -50,6 +51,18 @@ def test_a_loose_box_shrinks_to_its_glow_unless_that_runs_into_clutter():
     assert tightened(pixels, np.array(LOOSE)) is None
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_through_another_lens_a_dim_drone_stays_in_sight_and_in_its_box(seed):
+    pixels = np.full((120, 200), 60, np.uint8)
+    pixels[80:90, 130:150], pixels[5:15, 5:25] = 100, 255  # a dim drone, and a hot roof
+    scene = pixels, np.array([[128.0, 78, 152, 92]])
+    seen, (box,) = through_another_lens(np.random.default_rng(seed), scene)
+    below_the_roof = np.arange(len(seen))[:, None] > len(seen) / 3
+    rows, columns = np.nonzero((seen > np.median(seen) + 20) & below_the_roof)
+    glow = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+    assert np.abs(glow - box).max() < 0.35 * (box[2] - box[0])
+
+
 def test_scenery_holds_no_unlabelled_drone_nor_a_bird_too_small_to_tell(sources):
     rng = np.random.default_rng(0)
     assert all(sources.scenery(rng).max() == 60 for _ in range(40))
@@ -70,9 +83,10 @@ def test_frames_of_a_rare_class_come_more_often():
     assert [f.objects.labels.tolist() for f in repeated] == [[0]] * 9 + [[1]] * 3 + [[]]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", TRAININGS)
 def test_the_script_describes_the_weights_that_are_shipped(name):
-    training, stage = Detector.load(name, "cpu").header.training, STAGES[name]
-    assert training["steps"] == stage.steps
-    assert Recipe(**training["recipe"]).model_dump().items() >= stage.recipe.items()
-    assert training["init"] == (stage.after and f"{stage.after}.safetensors")
+    header, (preset, data, steps) = Detector.load(name, "cpu").header, TRAININGS[name]
+    assert (header.preset, header.training["steps"]) == (preset, steps)
+    assert Recipe(**header.training["recipe"]).model_dump().items() >= RECIPE_CHANGES[data].items()
+    assert header.training["init"] is None
+    assert header.preprocessing.frame_size in (None, (640, 512))  # what `export` defaults to

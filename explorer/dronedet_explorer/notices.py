@@ -22,9 +22,9 @@ _FIRST_CLASS = re.compile(r"(?:say which with|add) --first-class (\d)(?: or --fi
 _ON_CLICK = """element.addEventListener("click", ({target}) => {
     if (!String(getSelection())) target.closest("[role=alert]")?.setAttribute("hidden", "");
 });"""
-_UNTIL_THE_NEXT_MOVE = """for (const move of ["click", "input"]) {
-    document.addEventListener(move, ({target}) => {
-        if (element.contains(target)) return;
+_UNTIL_THE_NEXT_MOVE = """for (const move of ["click", "input", "keydown"]) {
+    document.addEventListener(move, ({target, key}) => {
+        if (element.contains(target) || (move === "keydown" && key !== "Enter")) return;
         element.querySelector("[role=alert]")?.setAttribute("hidden", "");
     }, true);
 }"""

@@ -127,7 +127,7 @@ def test_a_cancelled_pass_shows_its_part_in_every_view(page):
         expect(page.locator("#errors-reading")).to_be_in_viewport(ratio=0.99)
     before = picture(page, "errors-chart-1")
     with redrawn(page, "errors-chart-1"):
-        set_threshold(page, "a", 1)
+        set_threshold(page, "a", 0.02)  # in the wrong polarity, a higher one has nothing to lose
     assert (picture(page, "errors-chart-1")[200:] != before[200:]).any()
 
 

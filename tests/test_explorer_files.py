@@ -100,7 +100,9 @@ def test_labels_follow_their_images_and_yolos_results_take_a_side(page, tmp_path
     rows = [{"image_id": "a", "category_id": 1, "bbox": [10, 12, 10, 12], "score": 0.9}]
     (tmp_path / "predictions.json").write_text(json.dumps(rows))
     upload(page, tmp_path / "predictions.json")
-    expect(page.locator("#notice p:visible")).to_contain_text("“classes from 0” or “classes from 1”")
+    expect(page.locator("#notice p:visible")).to_contain_text(
+        "“classes from 0” or “classes from 1”"
+    )
     assert "--" not in page.locator("#notice").inner_text()
     choose(page, "Model B", "predictions.json, classes from 0")
     expect_counts(page, "b", {"found": 1, "false": 0, "missed": 0})
@@ -193,7 +195,9 @@ def test_the_real_sample_fails_in_a_sentence_and_then_arrives(browser, given):
         button = page.get_by_role("button", name="Download a real sample")
         mirror.files = lambda *_: None
         button.click()
-        expect(page.locator("#notice [role=alert]:visible")).to_contain_text("127.0.0.1 answered 404")
+        expect(page.locator("#notice [role=alert]:visible")).to_contain_text(
+            "127.0.0.1 answered 404"
+        )
         mirror.files = made_up
         button.click()
         expect(page.get_by_role("combobox", name="Source")).to_have_value("Real sample: hit-uav")

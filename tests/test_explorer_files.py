@@ -68,7 +68,7 @@ def test_bad_uploads_leave_the_page_working_and_deep_images_keep_their_depth(pag
     Image.fromarray(PIXELS.astype(np.uint16) + 7168).save(tmp_path / "raw.png")
     upload(page, tmp_path / "raw.png")
     expect(page.locator("#compare-reading")).to_contain_text("raw.png, 320×256")
-    expect(page.locator("#notice p")).to_be_hidden()
+    expect(page.locator("#notice p")).to_have_count(0)
     found = Detector.load(OPENING_PAIR[0]).predict(tmp_path / "raw.png")
     assert len(found) and counts(page, "a") == {"detected": len(found)}
     page.get_by_role("button", name="Equalise").click()

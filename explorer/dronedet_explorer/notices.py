@@ -25,7 +25,7 @@ _ON_CLICK = """element.addEventListener("click", ({target}) => {
 _UNTIL_THE_NEXT_MOVE = """for (const move of ["click", "input", "keydown"]) {
     document.addEventListener(move, ({target, key}) => {
         if (element.contains(target) || (move === "keydown" && key !== "Enter")) return;
-        element.querySelector("[role=alert]")?.setAttribute("hidden", "");
+        element.querySelector("[role=alert]")?.remove();
     }, true);
 }"""
 
